@@ -1,0 +1,1 @@
+"""A discrete-event simulator of a GPU cluster training a large model."""

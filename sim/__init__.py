@@ -1,0 +1,1 @@
+"""Programs, and the SimPy engine that runs them on a cluster."""

@@ -1,0 +1,1 @@
+"""Reading timelines: breakdowns, the critical path, and trace files."""
