@@ -1,0 +1,124 @@
+"""A cluster: its GPUs, how they are wired, and what is wrong with them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dessim.topology.collective import Floats, Ints
+from dessim.topology.gpu import Gpu
+
+LinkKind = Literal["nvlink", "nic", "uplink"]
+OUT, IN = 0, 1  # out is away from the GPUs, towards the top of the fabric
+
+
+class Tier(NamedTuple):
+    """The links of one kind. Each of its `resources` (a GPU's NVLink, a NIC, a leaf) has `ports` links each way."""
+
+    first: int
+    resources: int
+    ports: int
+    bandwidth: float  # of one link, bytes a second
+
+    @property
+    def size(self) -> int:
+        return 2 * self.resources * self.ports
+
+    def link(self, resource: Ints | int, direction: int, port: Ints | int = 0) -> Ints:
+        return np.asarray(self.first + (2 * resource + direction) * self.ports + port)
+
+
+class GpuFault(NamedTuple):
+    gpus: Ints
+    slowdown: float
+
+
+class LinkFault(NamedTuple):
+    links: Ints
+    factor: float  # the fraction of the bandwidth that is left
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster:
+    """Rates are bytes a second, per direction. Links are directed, and numbered tier after tier."""
+
+    gpu: Gpu
+    nodes: int
+    gpus_per_node: int
+    nvlink_bandwidth: float
+    domain: int
+    mesh: bool
+    nic_bandwidth: float
+    nics_per_node: int
+    rail: bool
+    nodes_per_leaf: int
+    oversubscription: float = 1.0
+    ideal: bool = False
+    gpu_faults: tuple[GpuFault, ...] = ()
+    link_faults: tuple[LinkFault, ...] = ()
+
+    @property
+    def gpus(self) -> int:
+        return self.nodes * self.gpus_per_node
+
+    @property
+    def rails(self) -> int:
+        """The leaf switches that each block of `nodes_per_leaf` nodes is spread over."""
+        return self.nics_per_node if self.rail else 1
+
+    def nic_of(self, gpus: Ints) -> Ints:
+        node, local = np.divmod(gpus, self.gpus_per_node)
+        return node * self.nics_per_node + local * self.nics_per_node // self.gpus_per_node
+
+    def leaf_of(self, nics: Ints) -> Ints:
+        node, local = np.divmod(nics, self.nics_per_node)
+        return node // self.nodes_per_leaf * self.rails + local % self.rails
+
+    @cached_property
+    def tiers(self) -> dict[LinkKind, Tier]:
+        # On a mesh, port p of a GPU leads to GPU p of its domain.
+        mesh_ports = self.domain if self.mesh else 1
+        leaves = -(-self.nodes // self.nodes_per_leaf) * self.rails
+        uplink = self.nodes_per_leaf * self.nics_per_node / self.rails * self.nic_bandwidth / self.oversubscription
+        shapes: dict[LinkKind, tuple[int, int, float]] = {
+            "nvlink": (self.gpus, mesh_ports, self.nvlink_bandwidth / max(mesh_ports - 1, 1)),
+            "nic": (self.nodes * self.nics_per_node, 1, self.nic_bandwidth),
+            "uplink": (leaves, 1, uplink),
+        }
+        tiers, first = {}, 0
+        for kind, shape in shapes.items():
+            tiers[kind] = Tier(first, *shape)
+            first += tiers[kind].size
+        return tiers
+
+    @cached_property
+    def nominal(self) -> Floats:
+        """Each link's rate on its data sheet. Utilization is measured against it."""
+        return np.concatenate([np.full(tier.size, tier.bandwidth) for tier in self.tiers.values()])
+
+    @cached_property
+    def healthy(self) -> Floats:
+        """Each link's payload rate without faults."""
+        return np.concatenate([np.full(tier.size, self.payload_rate(kind)) for kind, tier in self.tiers.items()])
+
+    def payload_rate(self, kind: LinkKind) -> float:
+        """What is left of a healthy link's rate after headers and flow control."""
+        network = self.gpu.network
+        efficiency = network.nvlink_efficiency if kind == "nvlink" else network.nic_efficiency
+        return self.tiers[kind].bandwidth * (1.0 if self.ideal else efficiency)
+
+    def links_of(self, kind: LinkKind, resources: Ints) -> Ints:
+        """Every link of these resources, in both directions."""
+        tier = self.tiers[kind]
+        return (tier.link(resources, OUT)[:, None] + np.arange(2 * tier.ports)).ravel()
+
+    def locate(self, link: int) -> tuple[LinkKind, int, int]:
+        """A link's kind, resource and direction."""
+        kind, tier = next((kind, tier) for kind, tier in self.tiers.items() if link < tier.first + tier.size)
+        resource, direction = divmod((link - tier.first) // tier.ports, 2)
+        return kind, resource, direction
+
+    def resource_name(self, link: int) -> str:
+        kind, resource, _ = self.locate(link)
+        return f"{kind} {resource}"
