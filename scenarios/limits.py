@@ -1,0 +1,16 @@
+"""The most that a scenario may ask for. Each lies well above real use, so that a slip is refused at once."""
+
+FILE_BYTES = 16 * 2**20
+NESTING = 32
+VALUES = 3_000_000  # keys and values in a document, once its aliases are expanded
+GPUS = 1_048_576
+TASKS = 100_000
+FAULTS = 100_000
+SET_MEMBERS = 8 * GPUS  # over all the sets of GPUs and links in a scenario
+LAYERS = 10_000
+EXPERTS = 65_536
+COUNT = 1_000_000_000  # any other whole number: widths, tokens, sequences
+FACTOR = 1_000_000  # how many times slower or faster than nominal
+SIZE_BYTES = 1e18
+RATE_BYTES_PER_S = 1e18
+DURATION_S = 1e6

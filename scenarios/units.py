@@ -1,0 +1,176 @@
+"""Sizes, rates, times, shares and sets of numbers: read as people write them, and written back briefly.
+
+Each `parse_` function raises a ValueError whose text is meant for the user.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from itertools import groupby
+from numbers import Integral
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from dessim.scenarios import limits
+from dessim.scenarios.errors import shown
+
+NUMBER = r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
+
+_QUANTITY = re.compile(rf"\s*({NUMBER})\s*(.*)", re.DOTALL)
+_DATA_UNIT = re.compile(r"(?:([kmgtp])(i?))?(b|bits?|bytes?)(\s*/\s*s(?:ec)?|ps)?", re.IGNORECASE)
+_SPAN = re.compile(r"\s*(\d{1,18})\s*(?:[-\N{EN DASH}]\s*(\d{1,18})\s*)?")
+_SECOND_EXPONENTS = {"ns": -9, "us": -6, "\N{GREEK SMALL LETTER MU}s": -6, "ms": -3, "s": 0}
+
+
+def parse_quantity(value: object, expected: str) -> tuple[Decimal, str]:
+    """A number and the text after it. A decimal, so that `1.1 GB` and `1100 MB` give the very same float."""
+    match = None if isinstance(value, list | tuple | dict) else _QUANTITY.fullmatch(str(value))
+    if not match:
+        raise ValueError(f"expected {expected}, not {shown(value)}.")
+    if re.match(r"[,.'\u2019]?\d", match[2]):
+        raise ValueError(
+            f"{shown(value)} has a separator in its number. Write decimals with a point (1.5) "
+            "and thousands bare or with an underscore (8192, 8_192)."
+        )
+    return Decimal(match[1]), match[2].rstrip()
+
+
+def parse_size(value: object) -> float:
+    """Bytes, from `80 GiB` or `1.5 GB`."""
+    number, unit = _with_unit(value, "a size", "GB", "GiB")
+    size_bytes = number * _unit_bytes(value, unit, per_second=False) if unit else number
+    return _at_most(value, size_bytes, limits.SIZE_BYTES, "bytes")
+
+
+def parse_rate(value: object) -> float:
+    """Bytes a second, from `400 Gb/s`, `400Gbps` or `50 GB/s`."""
+    number, unit = _with_unit(value, "a rate", "Gb/s", "GB/s")
+    rate = number * _unit_bytes(value, unit, per_second=True) if unit else number
+    return _at_most(value, rate, limits.RATE_BYTES_PER_S, "bytes a second")
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, from `5 us`, `2 ms` or `1.5 s`."""
+    number, unit = _with_unit(value, "a time", "ms", "us")
+    # Case folding also turns the micro sign into the Greek letter.
+    exponent = _SECOND_EXPONENTS.get(re.sub(r"sec(ond)?s?$", "s", unit.casefold()) or "s")
+    if exponent is None:
+        raise ValueError(f"{shown(value)} is not a time. Use ns, us, ms or s.")
+    return _at_most(value, number.scaleb(exponent), limits.DURATION_S, "seconds")
+
+
+def parse_fraction(value: object) -> float:
+    """A share from 0 to 1, from `50%` or `0.5`."""
+    number, unit = parse_quantity(value, "a share such as 50%")
+    share = number / 100 if unit == "%" else number
+    if unit not in ("", "%") or not 0 <= share <= 1:
+        raise ValueError(f"expected a share from 0% to 100%, such as 50%, not {shown(value)}.")
+    return abs(float(share))
+
+
+def parse_indices(value: object) -> tuple[int, ...]:
+    """Numbers of GPUs, links or nodes in the order written, from `3`, `[0, 2]`, `0-7` or `0-3,8`."""
+    indices: dict[int, None] = {}
+    for item in value if isinstance(value, list | tuple | range) else [value]:
+        for span in _spans(item):
+            repeated = next((index for index in span if index in indices), None)
+            if repeated is not None:
+                raise ValueError(f"{repeated} is listed twice.")
+            indices.update(dict.fromkeys(span))
+    if not indices:
+        raise ValueError("the list is empty; name at least one.")
+    return tuple(indices)
+
+
+def _with_unit(value: object, kind: str, usual: str, other: str) -> tuple[Decimal, str]:
+    number, unit = parse_quantity(value, f"{kind} such as 10 {usual}")
+    if number < 0:
+        raise ValueError(f"{kind} cannot be negative, as {shown(value)} is.")
+    if number and not unit:
+        raise ValueError(f"{shown(value)} needs a unit, such as {number} {usual} or {number} {other}.")
+    return abs(number), unit
+
+
+def _unit_bytes(value: object, unit: str, *, per_second: bool) -> Decimal:
+    match = _DATA_UNIT.fullmatch(unit)
+    if not match or bool(match[4]) != per_second:
+        kind, units = ("rate", "Gb/s for bits or GB/s for bytes") if per_second else ("size", "B, MB, GB or GiB")
+        raise ValueError(f"{shown(value)} is not a {kind}. Use a unit such as {units}.")
+    prefix, binary, name, suffix = match.groups("")
+    # Someone who writes a whole unit in one case (gb/s, GBPS) may not have meant the case of its b.
+    if (name == "b" and prefix.islower()) or (name == "B" and suffix == "PS"):
+        start, end = prefix.upper() + binary.lower(), "/s" if per_second else ""
+        raise ValueError(
+            f"{shown(value)} could mean bits or bytes. Write {start}b{end} for bits or {start}B{end} for bytes."
+        )
+    power = "kmgtp".index(prefix.lower()) + 1 if prefix else 0
+    in_bits = name == "b" or name.lower().startswith("bit")
+    return Decimal(1024 if binary else 1000) ** power / (8 if in_bits else 1)
+
+
+def _at_most(value: object, amount: Decimal, limit: float, unit: str) -> float:
+    if float(amount) > limit:
+        raise ValueError(f"{shown(value)} is more than the limit of {limit:g} {unit}.")
+    return float(amount)
+
+
+def _spans(item: object) -> Iterable[range]:
+    for part in str(item).split(",") if isinstance(item, str | Integral) else [""]:
+        match = _SPAN.fullmatch(part)
+        if not match:
+            raise ValueError(f'expected numbers from 0 up, such as 3, [0, 2], 0-7 or "0-3,8", not {shown(item)}.')
+        first, last = int(match[1]), int(match[2] or match[1])
+        if last < first:
+            raise ValueError(f"{first}-{last} runs backwards. Did you mean {last}-{first}?")
+        if last >= limits.GPUS:
+            raise ValueError(f"{last:,} is past the limit of {limits.GPUS:,} GPUs, which count from 0.")
+        yield range(first, last + 1)
+
+
+def format_bytes(size_bytes: float, *, binary: bool = False) -> str:
+    """`1.5 GB`, or with `binary`, `80 GiB`."""
+    if binary:
+        return _scaled(size_bytes, 1024, ("B", "KiB", "MiB", "GiB", "TiB", "PiB"))
+    return _scaled(size_bytes, 1000, ("B", "kB", "MB", "GB", "TB", "PB"))
+
+
+def format_rate(bytes_per_s: float) -> str:
+    """`50 GB/s`."""
+    return f"{format_bytes(bytes_per_s)}/s"
+
+
+def format_time(duration_s: float) -> str:
+    """`12.5 ms`."""
+    return _scaled(duration_s * 1e9, 1000, ("ns", "us", "ms", "s")) if duration_s else "0 s"
+
+
+def format_indices(indices: Iterable[int]) -> str:
+    """`0-3,8`, in the order given."""
+    runs = ([index for _, index in run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
+    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
+def _scaled(amount: float, step: int, units: Sequence[str]) -> str:
+    """Three significant digits, in the first unit that needs no fourth."""
+    for unit in units[:-1]:
+        if abs(amount) < 999.5:
+            return f"{amount:.3g} {unit}"
+        amount /= step
+    return f"{amount:.3g} {units[-1]}" if abs(amount) < 999.5 else f"{amount:.0f} {units[-1]}"
+
+
+def _written(*examples: str, bare: dict[str, Any]) -> WithJsonSchema:
+    text = {"type": "string", "pattern": r"^\s*\+?[0-9.]", "examples": list(examples)}
+    return WithJsonSchema({"anyOf": [text, bare]}, mode="validation")
+
+
+_ZERO = {"const": 0}
+_SHARE = {"type": "number", "minimum": 0, "maximum": 1}
+_INDICES = {"type": ["integer", "array"], "minimum": 0, "minItems": 1, "items": {"type": ["integer", "string"]}}
+
+Size = Annotated[float, BeforeValidator(parse_size), _written("80 GiB", "1.5 GB", bare=_ZERO)]
+Rate = Annotated[float, BeforeValidator(parse_rate), _written("400 Gb/s", "50 GB/s", bare=_ZERO)]
+Duration = Annotated[float, BeforeValidator(parse_duration), _written("5 us", "2 ms", bare=_ZERO)]
+Fraction = Annotated[float, BeforeValidator(parse_fraction), _written("50%", bare=_SHARE)]
+IndexSet = Annotated[tuple[int, ...], BeforeValidator(parse_indices), _written("0-7", "0-3,8", bare=_INDICES)]
