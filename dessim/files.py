@@ -1,0 +1,84 @@
+"""Output files, written whole or not at all.
+
+Each is written as a draft beside its target and renamed over it at the end, so a failure, a full disk or Ctrl-C
+leaves yesterday's file as it was.
+"""
+
+import errno
+import os
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+# A draft's name ends like its target's, since writers pick their format by suffix, yet must stay a legal name.
+_KEPT_NAME_CHARACTERS = 40
+
+
+class OutputError(Exception):
+    """An output cannot be written. The message names the path and the cause."""
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A binary file whose content appears at `path` only if the block ends without an exception."""
+    with _draft_of(Path(path)) as draft, draft.open("wb") as file:
+        yield file
+
+
+def write_together(writers: Mapping[Path, Callable[[Path], object]]) -> None:
+    """Have each writer fill a draft of its path, and replace the targets only once all have succeeded."""
+    with ExitStack() as drafts:
+        for path, write in writers.items():
+            drafts.enter_context(_blamed_on(path))
+            write(drafts.enter_context(_draft_of(path)))
+
+
+def check_writable(path: Path) -> None:
+    """Raise OutputError now, rather than after a long simulation, if `path` cannot be written."""
+    with _blamed_on(path):
+        if path.is_dir():
+            raise OutputError(f"cannot write {path}: it is a folder")
+        if not path.parent.is_dir():
+            raise OutputError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        if not _is_stream(path):
+            probe = _draft_name(path)
+            probe.touch(exist_ok=False)
+            probe.unlink()
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    if _is_stream(path):
+        yield path
+        return
+    draft = _draft_name(path)
+    try:
+        yield draft
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(os.path.realpath(path))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _draft_name(path: Path) -> Path:
+    """Beside the file that `path` leads to: a rename is atomic only within one file system."""
+    folder = Path(os.path.realpath(path)).parent
+    return folder / f".{os.urandom(4).hex()}.{path.name[-_KEPT_NAME_CHARACTERS:]}"
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/null must be written to, never replaced."""
+    return path.exists() and not path.is_file()
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
