@@ -1,0 +1,84 @@
+import pytest
+
+from dessim.scenarios.errors import ScenarioError
+from dessim.scenarios.schema import Model
+from dessim.workloads.models.architecture import resolve
+from dessim.workloads.models.presets import model_names, read_preset
+
+SMALL = {"layers": 4, "hidden": 64, "ffn_hidden": 256, "heads": 8, "vocab": 100}
+
+# The totals that each model's publisher states, in billions.
+PUBLISHED = {
+    "gpt3-175b": 174.6,
+    "llama2-7b": 6.74,
+    "llama3-8b": 8.03,
+    "llama3-70b": 70.6,
+    "llama3-405b": 405.9,
+    "mixtral-8x7b": 46.7,
+    "mixtral-8x22b": 140.6,
+    "qwen3-30b-a3b": 30.5,
+    "qwen3-235b-a22b": 235.1,
+}
+
+
+def shape(**keys):
+    return resolve(Model(**keys))[0]
+
+
+def bad_keys(**keys):
+    with pytest.raises(ScenarioError) as caught:
+        shape(**keys)
+    return {problem.key.removeprefix("model.") for problem in caught.value.problems}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_presets_have_their_published_size(name):
+    model = shape(preset=name.upper())
+    attention = 2 * (model.heads + model.kv_heads) * model.head_dim
+    mlp = (3 if model.gated_mlp else 2) * (model.experts * model.expert_ffn_hidden or model.ffn_hidden)
+    embeddings = (1 if model.tied_embeddings else 2) * model.vocab
+    weights = model.hidden * (model.layers * (attention + mlp) + embeddings)
+    assert weights / 1e9 == pytest.approx(PUBLISHED[name], rel=2e-3)
+
+
+@pytest.mark.parametrize("name", model_names())
+def test_presets_are_written_in_scenario_keys(name):
+    assert Model(**read_preset(name)).model_dump(exclude_none=True) == read_preset(name)
+
+
+def test_an_unknown_preset_names_the_nearest():
+    with pytest.raises(ScenarioError, match="llama3-70b"):
+        read_preset("lama3-70b")
+
+
+def test_defaults():
+    spelled_out = {"kv_heads": 8, "head_dim": 8, "gated_mlp": True, "tied_embeddings": False, "norm": "rms"}
+    assert shape(**SMALL) == shape(**SMALL, **spelled_out, bias=False, dropout=False, experts=0, sliding_window=0)
+
+
+def test_overrides():
+    model = shape(preset="mixtral-8x7b", layers=3, dense_layers=1, sliding_window=128, bias=True, qkv_bias=False)
+    assert (model.hidden, model.expert_ffn_hidden) == (4096, 14336)
+    assert (model.moe_layers, model.windows) == ((False, True, True), (128, 128, 128))
+    assert (model.qkv_bias, model.attention_out_bias, model.mlp_bias) == (False, True, True)
+    dense = shape(preset="mixtral-8x7b", layers=2, experts=0)
+    assert (dense.moe_layers, dense.top_k) == ((False, False), 0)
+
+
+def test_all_problems_come_at_once():
+    assert bad_keys(layers=2, experts=4) == {"hidden", "ffn_hidden", "heads", "vocab", "top_k"}
+    wrong = SMALL | {"heads": 7, "kv_heads": 2, "experts": 2, "top_k": 3, "dense_layers": 5}
+    assert bad_keys(**wrong) == {"heads", "kv_heads", "top_k", "dense_layers"}
+
+
+@pytest.mark.parametrize(
+    "keys, unused",
+    [
+        (SMALL | {"top_k": 2}, "top_k"),
+        ({"preset": "qwen3-30b-a3b", "ffn_hidden": 64}, "ffn_hidden"),
+        ({"preset": "mixtral-8x7b", "dense_layers": 32}, "experts"),
+    ],
+)
+def test_a_key_without_effect_is_warned_of(keys, unused):
+    (warning,) = resolve(Model(**keys))[1]
+    assert warning.startswith(f"model.{unused} has no effect")

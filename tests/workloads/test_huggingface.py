@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from dessim.scenarios.errors import ScenarioError
+from dessim.scenarios.schema import Model
+from dessim.workloads.models.architecture import resolve
+from dessim.workloads.models.huggingface import FAMILIES
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(config, encoding="utf-8", **overrides):
+        text = config if isinstance(config, str) else json.dumps(config)
+        (tmp_path / "config.json").write_text(text, encoding=encoding)
+        return resolve(Model(config=str(tmp_path), **overrides))
+
+    return read
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_absent_keys_take_the_defaults_of_transformers(read, family):
+    config = pytest.importorskip("transformers").AutoConfig.for_model(family)
+    model, _ = read({"model_type": family})
+    assert (model.layers, model.hidden, model.heads, model.vocab) == (
+        config.num_hidden_layers,
+        config.hidden_size,
+        config.num_attention_heads,
+        config.vocab_size,
+    )
+    saved = json.loads(config.to_json_string(use_diff=False))
+    if family.endswith("_text"):
+        saved.pop("tie_word_embeddings", None)  # The outer config decides.
+    assert read(saved)[0] == model
+
+
+def test_biases_by_family(read):
+    def biases(**config):
+        model, _ = read(config)
+        return model.qkv_bias, model.attention_out_bias, model.mlp_bias
+
+    assert biases(model_type="llama") == (False, False, False)
+    assert biases(model_type="llama", attention_bias=True) == (True, True, False)
+    assert biases(model_type="llama", mlp_bias=True) == (False, False, True)
+    assert biases(model_type="qwen2") == (True, False, False)
+    assert biases(model_type="gpt2") == (True, True, True)
+    assert not read({"model_type": "qwen2"}, bias=False)[0].qkv_bias
+
+
+def test_windows(read):
+    qwen = {"model_type": "qwen2", "num_hidden_layers": 4, "sliding_window": 64, "max_window_layers": 2}
+    assert read(qwen)[0].windows == (0, 0, 0, 0)
+    qwen["use_sliding_window"] = True
+    assert read(qwen)[0].windows == (0, 0, 64, 64)
+    assert read(qwen, layers=6)[0].windows == (0, 0, 64, 64, 64, 64)
+    assert read(qwen | {"layer_types": ["sliding_attention", "full_attention"] * 2})[0].windows == (64, 0, 64, 0)
+    assert read({"model_type": "mistral"}, layers=2)[0].windows == (4096, 4096)
+    assert read({"model_type": "mistral", "sliding_window": None}, layers=2)[0].windows == (0, 0)
+
+
+def test_expert_layers(read):
+    config = {"model_type": "qwen3_moe", "num_hidden_layers": 4}
+    assert read(config | {"mlp_only_layers": [0]}, layers=5)[0].moe_layers == (False, True, True, True, True)
+    assert read(config | {"decoder_sparse_step": 2}, layers=6)[0].moe_layers == (False, True) * 3
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_multimodal_config_gives_its_language_model(read, tied):
+    text = {"model_type": "qwen3_vl_text", "num_hidden_layers": 3}
+    model, (warning,) = read({"model_type": "qwen3_vl", "tie_word_embeddings": tied, "text_config": text})
+    assert (model.layers, model.qk_norm, model.tied_embeddings) == (3, True, tied)
+    assert "only its language model" in warning
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_encodings(read, encoding):
+    assert read({"model_type": "llama"}, encoding) == read({"model_type": "llama"})
+
+
+@pytest.mark.parametrize(
+    "config, cause",
+    [
+        ("", "empty"),
+        ('{"model_type": "llama",', "not valid JSON"),
+        ("[1]", "not a Hugging Face config"),
+        ({"traceEvents": []}, "no model_type"),
+        ({"model_type": "nemotron_h"}, "nemotron_h"),
+        ({"model_type": "llava", "text_config": {"model_type": "mamba"}}, "mamba"),
+        ({"model_type": "llama", "hidden_size": "big"}, "hidden_size"),
+        ({"model_type": "llama", "num_attention_heads": 0}, "num_attention_heads"),
+        ({"model_type": "llama", "mlp_bias": "no"}, "mlp_bias"),
+        ({"model_type": "qwen3_moe", "mlp_only_layers": 3}, "mlp_only_layers"),
+    ],
+)
+def test_a_bad_file_is_named_with_the_cause(read, config, cause):
+    with pytest.raises(ScenarioError, match=rf"config\.json.*{cause}"):
+        read(config)

@@ -1,0 +1,1 @@
+"""Model architectures: from a preset, a Hugging Face config or the scenario's own keys."""

@@ -1,0 +1,238 @@
+"""Read a Hugging Face config.json into model settings, without importing transformers.
+
+A family is a function from a config to settings, named as the fields of `Architecture`. Absent keys take the defaults
+of the family's configuration class in transformers, since saved configs may leave those out.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dessim.scenarios import limits
+from dessim.scenarios.errors import Problem, ScenarioError, shown
+from dessim.scenarios.text import read_text
+
+Settings = dict[str, Any]
+
+_LIMIT_BYTES = 16 * 2**20  # Quantized models' configs list every module, and reach a few megabytes.
+
+
+@dataclass(frozen=True)
+class Config:
+    """A config's values, checked as they are read."""
+
+    path: Path
+    values: dict[str, Any]
+
+    def with_defaults(self, **defaults: object) -> "Config":
+        return Config(self.path, defaults | self.values)
+
+    def count(self, key: str, least: int = 1, most: int = 2**31) -> int:
+        value = self.values.get(key)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most or value % 1:
+            raise self._wrong(key, f"a whole number from {least} to {most:,}")
+        return int(value)
+
+    def optional_count(self, key: str, least: int = 1) -> int | None:
+        return None if self.values.get(key) is None else self.count(key, least)
+
+    def flag(self, key: str) -> bool:
+        if self.values.get(key) not in (None, False, True):
+            raise self._wrong(key, "true or false")
+        return bool(self.values.get(key))
+
+    def probability(self, key: str) -> float:
+        value = self.values.get(key) or 0
+        if not isinstance(value, int | float) or not 0 <= value <= 1:
+            raise self._wrong(key, "a number from 0 to 1")
+        return value
+
+    def entries(self, key: str, kind: type) -> list[Any]:
+        value = self.values.get(key) or []
+        if not isinstance(value, list) or not all(isinstance(entry, kind) for entry in value):
+            raise self._wrong(key, f"a list of {kind.__name__}")
+        return value
+
+    def _wrong(self, key: str, wanted: str) -> ScenarioError:
+        return _refusal(self.path, f"{key} must be {wanted}, not {shown(self.values.get(key))}")
+
+
+def read_config(path: Path) -> tuple[Settings, list[str]]:
+    """The settings of the language model in a config file or its folder, and warnings."""
+    config = _load(path / "config.json" if path.is_dir() else path)
+    warnings = []
+    if isinstance(config.values.get("text_config"), dict):
+        warnings.append(f"{config.path.name} is a multimodal config: only its language model is simulated and counted")
+        config = _language_model(config)
+    return _family(config)(config), warnings
+
+
+def _load(path: Path) -> Config:
+    try:
+        text = read_text(path, _LIMIT_BYTES)
+    except ScenarioError as error:
+        # Blame the scenario's key, so that the message gains the line that names this file.
+        raise _refusal(path, error.problems[0].message) from None
+    if not text.strip():
+        raise _refusal(path, "the file is empty")
+    try:
+        values = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise _refusal(path, f"not valid JSON: {error}") from None
+    if not isinstance(values, dict):
+        raise _refusal(path, "not a Hugging Face config, which is a JSON object")
+    return Config(path, values)
+
+
+def _language_model(outer: Config) -> Config:
+    inner = Config(outer.path, outer.values["text_config"]).with_defaults(model_type=outer.values.get("model_type"))
+    # The output head belongs to the outer model, but older configs say that it is tied in the inner one.
+    tied = outer.flag("tie_word_embeddings") or inner.flag("tie_word_embeddings")
+    return Config(outer.path, inner.values | {"tie_word_embeddings": tied})
+
+
+def _family(config: Config) -> Callable[[Config], Settings]:
+    name = config.values.get("model_type")
+    if not isinstance(name, str):
+        raise _refusal(config.path, "not a Hugging Face config: it has no model_type")
+    if name not in FAMILIES:
+        known = ", ".join(sorted(FAMILIES))
+        raise _refusal(config.path, f"the architecture {shown(name)} is not supported; the supported ones are {known}")
+    return FAMILIES[name]
+
+
+def _refusal(path: Path, reason: str) -> ScenarioError:
+    return ScenarioError([Problem("model.config", f"{path}: {reason}")])
+
+
+def _decoder(config: Config) -> Settings:
+    """The keys that Llama's descendants share."""
+    config = config.with_defaults(num_hidden_layers=32, hidden_size=4096, num_attention_heads=32, vocab_size=32000)
+    return {
+        "layers": config.count("num_hidden_layers", most=limits.LAYERS),
+        "hidden": config.count("hidden_size"),
+        "ffn_hidden": config.count("intermediate_size"),
+        "heads": config.count("num_attention_heads"),
+        "kv_heads": config.optional_count("num_key_value_heads"),
+        "head_dim": config.optional_count("head_dim"),
+        "vocab": config.count("vocab_size"),
+        "tied_embeddings": config.flag("tie_word_embeddings"),
+        "dropout": config.probability("attention_dropout") > 0,
+    }
+
+
+def _attention_bias(config: Config) -> Settings:
+    return dict.fromkeys(["qkv_bias", "attention_out_bias"], config.flag("attention_bias"))
+
+
+def _windows(config: Config, layers: int, first_sliding: int = 0) -> tuple[int, ...]:
+    """Each layer's window: as `layer_types` lists them, or else sliding from one layer on."""
+    window = config.optional_count("sliding_window", least=0) or 0
+    if kinds := config.entries("layer_types", str):
+        return tuple(window if kind == "sliding_attention" else 0 for kind in kinds)
+    return tuple(window if layer >= first_sliding else 0 for layer in range(layers))
+
+
+def _llama(config: Config) -> Settings:
+    config = config.with_defaults(intermediate_size=11008)
+    return _decoder(config) | _attention_bias(config) | {"mlp_bias": config.flag("mlp_bias")}
+
+
+def _mistral(config: Config) -> Settings:
+    config = config.with_defaults(intermediate_size=14336, num_key_value_heads=8, sliding_window=4096)
+    settings = _decoder(config)
+    return settings | {"windows": _windows(config, settings["layers"])}
+
+
+def _mixtral(config: Config) -> Settings:
+    config = config.with_defaults(sliding_window=None, num_local_experts=8, num_experts_per_tok=2)
+    experts = config.count("num_local_experts", most=limits.EXPERTS)
+    return _mistral(config) | {"experts": experts, "top_k": config.count("num_experts_per_tok")}
+
+
+def _qwen(config: Config) -> Settings:
+    config = config.with_defaults(
+        vocab_size=151936, intermediate_size=22016, num_key_value_heads=32, sliding_window=4096, max_window_layers=28
+    )
+    settings = _decoder(config)
+    if config.flag("use_sliding_window"):
+        settings["windows"] = _windows(config, settings["layers"], config.count("max_window_layers", least=0))
+    return settings
+
+
+def _qwen2(config: Config) -> Settings:
+    return _qwen(config) | {"qkv_bias": True}
+
+
+def _qwen2_vl(config: Config) -> Settings:
+    sizes = {"vocab_size": 152064, "hidden_size": 8192, "intermediate_size": 29568, "num_hidden_layers": 80}
+    return _qwen2(config.with_defaults(**sizes, num_attention_heads=64, num_key_value_heads=8, max_window_layers=80))
+
+
+def _qwen3(config: Config) -> Settings:
+    return _qwen(config.with_defaults(head_dim=128)) | _attention_bias(config) | {"qk_norm": True}
+
+
+def _qwen3_moe(config: Config) -> Settings:
+    config = config.with_defaults(
+        hidden_size=2048,
+        intermediate_size=6144,
+        num_hidden_layers=24,
+        num_key_value_heads=4,
+        head_dim=None,
+        num_experts=128,
+        num_experts_per_tok=8,
+        moe_intermediate_size=768,
+        decoder_sparse_step=1,
+    )
+    # This family slides in every layer or in none, whatever max_window_layers says.
+    settings = _qwen3(Config(config.path, config.values | {"max_window_layers": 0}))
+    step, dense = config.count("decoder_sparse_step"), config.entries("mlp_only_layers", int)
+    # Newer versions of transformers save the expert count under Mixtral's name for it.
+    experts_key = "num_local_experts" if "num_local_experts" in config.values else "num_experts"
+    return settings | {
+        "experts": config.count(experts_key, least=0, most=limits.EXPERTS),
+        "top_k": config.count("num_experts_per_tok"),
+        "expert_ffn_hidden": config.count("moe_intermediate_size"),
+        "moe_layers": tuple((layer + 1) % step == 0 and layer not in dense for layer in range(settings["layers"])),
+    }
+
+
+def _qwen3_vl_moe(config: Config) -> Settings:
+    sizes = {"intermediate_size": 5632, "moe_intermediate_size": 1408, "num_experts": 60, "num_experts_per_tok": 4}
+    return _qwen3_moe(config.with_defaults(**sizes, num_attention_heads=16, num_key_value_heads=16))
+
+
+def _gpt2(config: Config) -> Settings:
+    sizes = {"n_layer": 12, "n_embd": 768, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
+    config = config.with_defaults(**sizes, tie_word_embeddings=True, resid_pdrop=0.1, attn_pdrop=0.1)
+    return {
+        "layers": config.count("n_layer", most=limits.LAYERS),
+        "hidden": config.count("n_embd"),
+        "ffn_hidden": config.optional_count("n_inner") or 4 * config.count("n_embd"),
+        "heads": config.count("n_head"),
+        "vocab": config.count("vocab_size"),
+        "positions": config.count("n_positions"),
+        "gated_mlp": False,
+        "tied_embeddings": config.flag("tie_word_embeddings"),
+        "norm": "layer",
+        "bias": True,
+        "dropout": config.probability("resid_pdrop") > 0 or config.probability("attn_pdrop") > 0,
+    }
+
+
+FAMILIES: dict[str, Callable[[Config], Settings]] = {
+    "gpt2": _gpt2,
+    "llama": _llama,
+    "mistral": _mistral,
+    "mixtral": _mixtral,
+    "qwen2": _qwen2,
+    "qwen2_vl_text": _qwen2_vl,
+    "qwen2_5_vl_text": _qwen2_vl,
+    "qwen3": _qwen3,
+    "qwen3_vl_text": _qwen3,
+    "qwen3_moe": _qwen3_moe,
+    "qwen3_vl_moe_text": _qwen3_vl_moe,
+}
