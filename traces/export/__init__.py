@@ -1,0 +1,42 @@
+"""Write a timeline as a trace that Perfetto opens."""
+
+import gzip
+from collections.abc import Sequence
+from os import PathLike, fspath
+from typing import BinaryIO, cast
+
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.sim.timeline import Timeline
+from dessim.traces.export.chrome import write_chrome
+from dessim.traces.export.processes import build_processes
+from dessim.traces.export.selection import choose_gpus
+
+__all__ = ["SUFFIXES", "check_suffix", "choose_gpus", "write"]
+
+SUFFIXES = (".json", ".json.gz", ".pftrace")
+_GZIP_LEVEL = 3  # a trace repeats itself so much that higher levels only cost time
+
+
+def check_suffix(path: str | PathLike[str]) -> str:
+    """The one of `SUFFIXES` that this path ends in, whatever its case."""
+    name = fspath(path)
+    for suffix in SUFFIXES:
+        if name.lower().endswith(suffix):
+            return suffix
+    raise ScenarioError([Problem("", "A trace's name must end in .json, .json.gz or .pftrace.", file=name)])
+
+
+def write(timeline: Timeline, file: BinaryIO, suffix: str, gpus: Sequence[int]) -> list[str]:
+    """Stream the trace of these GPUs to `file`, the same bytes every time, and return warnings of what it lacks."""
+    suffix = check_suffix(suffix)
+    processes, warnings = build_processes(timeline, gpus)
+    if suffix == ".pftrace":
+        from dessim.traces.export.protobuf import write_protobuf  # slow to import
+
+        write_protobuf(processes, file)
+    elif suffix == ".json.gz":
+        with gzip.GzipFile(filename="", mode="wb", compresslevel=_GZIP_LEVEL, fileobj=file, mtime=0) as packed:
+            write_chrome(processes, cast(BinaryIO, packed))
+    else:
+        write_chrome(processes, file)
+    return warnings

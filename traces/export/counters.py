@@ -1,0 +1,107 @@
+"""Counter tracks: a GPU's memory, and the utilization of the links that its traffic crosses."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from dessim.sim.timeline import GpuTimeline, Timeline
+from dessim.topology.cluster import IN, OUT, LinkKind
+from dessim.topology.collective import Floats, Ints
+from dessim.traces import memory
+from dessim.traces.export.selection import resources_of
+from dessim.traces.export.tracks import Counter
+from dessim.traces.links import Loads
+
+MAX_SAMPLES = 600_000  # in all of a trace's counters; about 55 MB of JSON
+_MIN_SAMPLES = 200  # in one counter, however many there are
+_BYTES_PER_GB = 1e9
+
+_Series = tuple[Ints, Floats]
+
+
+def build_counters(timeline: Timeline, shown: dict[int, GpuTimeline]) -> tuple[dict[int, list[Counter]], list[str]]:
+    """Each GPU's counters, and a warning if they had to be coarsened."""
+    links, held = _LinkCounters(timeline), cache(_memory)
+    counters = {gpu: [*links.of(gpu), *held(gpu_class, timeline.step_ns)] for gpu, gpu_class in shown.items()}
+    sizes = [len(counter.times_ns) for own in counters.values() for counter in own]
+    limit = _samples_each(sizes)
+    if limit >= max(sizes, default=0):
+        return counters, []
+    warning = (
+        f"The trace's busiest counters are coarsened to {limit:,} samples (a link's mean, memory's peak): "
+        f"together they have {sum(sizes):,}, and the limit is {MAX_SAMPLES:,}."
+    )
+    return {gpu: [_coarsen(counter, limit) for counter in own] for gpu, own in counters.items()}, [warning]
+
+
+class _LinkCounters:
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._loads = Loads(timeline)
+        self._pooled = cache(self._pool)
+
+    def of(self, gpu: int) -> Iterator[Counter]:
+        """A counter for each direction in use, or one for both where they are the same all step."""
+        for kind, resources in resources_of(self._timeline.cluster, np.array([gpu])).items():
+            resource = int(resources[0])
+            ways = {"out": self._series(kind, resource, OUT), "in": self._series(kind, resource, IN)}
+            if all(map(np.array_equal, ways["out"], ways["in"])):
+                ways = {"each way": ways["out"]}
+            for way, (times_ns, percent) in ways.items():
+                if percent.any():
+                    yield Counter(f"link: {kind} {resource} {way} (%)", times_ns, percent)
+
+    def _series(self, kind: LinkKind, resource: int, direction: int) -> _Series:
+        cluster = self._timeline.cluster
+        tier = cluster.tiers[kind]
+        link_classes = self._timeline.link_class[tier.link(resource, direction, np.arange(tier.ports))]
+        # A mesh numbers a port from each GPU to itself, which has no bandwidth.
+        bandwidth = cluster.nvlink_bandwidth if kind == "nvlink" else tier.ports * tier.bandwidth
+        return self._pooled(tuple(sorted(link_classes.tolist())), bandwidth)
+
+    def _pool(self, link_classes: tuple[int, ...], bandwidth: float) -> _Series:
+        times_ns, utilization = self._loads.pooled_series(np.array(link_classes), bandwidth)
+        return _steps(times_ns, (100 * utilization).round(2), self._timeline.step_ns)
+
+
+def _memory(gpu_class: GpuTimeline, step_ns: int) -> list[Counter]:
+    """The total, and the categories that change during the step."""
+    times_ns, held = memory.series(gpu_class)
+    total = np.sum(list(held.values()), axis=0)
+    changing = {category: size_bytes for category, size_bytes in held.items() if np.ptp(size_bytes)}
+    return [
+        Counter(f"memory: {name} (GB)", *_steps(times_ns, (size_bytes / _BYTES_PER_GB).round(6), step_ns), peaks=True)
+        for name, size_bytes in ({"total": total} | changing if total.any() else {}).items()
+    ]
+
+
+def _steps(times_ns: Ints, values: Floats, step_ns: int) -> _Series:
+    """The samples that change the value, and one at the end of the step, so that every trace spans all of it."""
+    changed = np.append(True, values[1:] != values[:-1])
+    times_ns, values = times_ns[changed], values[changed]
+    if times_ns[-1] < step_ns:
+        return np.append(times_ns, step_ns), np.append(values, values[-1])
+    return times_ns, values
+
+
+def _samples_each(sizes: list[int]) -> int:
+    """The largest cap on one counter's samples that keeps them all within the limit."""
+    caps = range(_MIN_SAMPLES, max([_MIN_SAMPLES, *sizes]) + 1)
+    fitting = bisect_right(caps, MAX_SAMPLES, key=lambda cap: int(np.minimum(sizes, cap).sum()))
+    return caps[max(fitting - 1, 0)]
+
+
+def _coarsen(counter: Counter, limit: int) -> Counter:
+    """Merge neighbouring samples into their peak or their mean over time. The last sample stays."""
+    _, times_ns, values, peaks = counter
+    if len(times_ns) <= limit:
+        return counter
+    starts = np.linspace(0, len(times_ns) - 1, limit).astype(np.int64)
+    if peaks:
+        merged = np.maximum.reduceat(values, starts)
+    else:
+        areas = np.add.reduceat(values[:-1] * np.diff(times_ns), starts[:-1])
+        merged = np.append((areas / np.diff(times_ns[starts])).round(2), values[-1])
+    return counter._replace(times_ns=times_ns[starts], values=merged)

@@ -1,0 +1,44 @@
+"""The names and arguments of slices.
+
+Perfetto colours a slice by its name without the digits. Under these names forward passes are green, backward passes
+blue, weight gradients orange and recomputation pink, whatever their microbatch.
+"""
+
+from dessim.sim.program import Kernel, Task
+from dessim.topology.collective import Collective
+from dessim.traces.export.tracks import Label
+
+
+def run_label(task: Task, microbatch: int) -> Label:
+    """The label of the run that starts with this task."""
+    name = "weight gradient" if (task.action, task.phase) == ("W", "backward") else task.phase
+    if microbatch < 0:
+        return Label(name, task.phase)
+    return Label(f"{name} {microbatch}", task.phase, {"stage": task.stage, "action": task.action})
+
+
+def lone_label(task: Task) -> Label:
+    """The label of a task that is part of no run. It stands for its kernel too, if it has just one."""
+    return Label(task.name, task.phase, _kernel_args(task.kernels[0]) if len(task.kernels) == 1 else {})
+
+
+def kernel_label(kernel: Kernel, phase: str) -> Label:
+    return Label(kernel.name, phase, _kernel_args(kernel))
+
+
+def transfer_label(task: Task, collective: Collective) -> Label:
+    args: dict[str, str | int | float] = {
+        "axis": collective.axis,
+        "op": collective.op,
+        "bytes": round(collective.size_bytes),
+        "ranks": collective.group.ranks,
+    }
+    return Label(task.name, "comm", args | ({"layer": task.layer} if task.layer else {}))
+
+
+def _kernel_args(kernel: Kernel) -> dict[str, str | int | float]:
+    # Work that was given as a time has no shape or size, and so nothing that could bound it.
+    if not (kernel.flops or kernel.hbm_bytes):
+        return {}
+    args: dict[str, str | int | float] = {"shape": kernel.shape, "flops": float(kernel.flops), "bound": kernel.bound}
+    return {name: value for name, value in args.items() if value}

@@ -1,0 +1,76 @@
+"""Which GPUs a trace shows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.sim.program import Program
+from dessim.sim.timeline import Timeline
+from dessim.topology.cluster import Cluster, LinkKind
+from dessim.topology.collective import Ints
+
+MAX_DEFAULT_GPUS = 16
+
+
+def class_of_gpus(timeline: Timeline) -> Ints:
+    """For each of the cluster's GPUs, its index in `timeline.classes`; -1 outside the job."""
+    index = np.full(timeline.cluster.gpus, -1)
+    for number, gpu_class in enumerate(timeline.classes):
+        index[gpu_class.gpus] = number
+    return index
+
+
+def choose_gpus(timeline: Timeline, wanted: Sequence[int] | None, first: Sequence[int] = ()) -> list[int]:
+    """The GPUs to trace, ascending: those `wanted`, or else one of each class, up to `MAX_DEFAULT_GPUS`.
+
+    The class that ends the step always has a place. Faulty GPUs come next, then `first`, then each program in turn.
+    """
+    class_of = class_of_gpus(timeline)
+    if wanted is not None:
+        _check_in_job(wanted, class_of)
+        return sorted(set(wanted))
+    chosen: dict[int, int] = {}
+    for gpu in [*_faulty(timeline, class_of), *first, *_spread(timeline)]:
+        if class_of[gpu] >= 0:
+            chosen.setdefault(int(class_of[gpu]), gpu)
+    last = max(chosen, key=lambda number: timeline.classes[number].end_ns.max(initial=0))
+    return sorted([chosen.pop(last), *chosen.values()][:MAX_DEFAULT_GPUS])
+
+
+def _check_in_job(wanted: Sequence[int], class_of: Ints) -> None:
+    outside = next((gpu for gpu in wanted if not 0 <= gpu < len(class_of) or class_of[gpu] < 0), None)
+    if outside is not None:
+        job = np.flatnonzero(class_of >= 0)
+        message = f"GPU {outside} is not one of the job's {len(job):,} GPUs, which run from {job[0]} to {job[-1]}."
+        raise ScenarioError([Problem("--trace-gpus", message)])
+
+
+def _faulty(timeline: Timeline, class_of: Ints) -> list[int]:
+    """One GPU for each class that a fault touches: slow GPUs, slowest first, then those behind a weakened link."""
+    cluster = timeline.cluster
+    touched = [fault.gpus for fault in sorted(cluster.gpu_faults, key=lambda fault: -fault.slowdown)]
+    if cluster.link_faults:
+        weakened = np.concatenate([fault.links for fault in cluster.link_faults])
+        gpus = np.arange(cluster.gpus)
+        for kind, resources in resources_of(cluster, gpus).items():
+            links = cluster.links_of(kind, resources).reshape(len(gpus), -1)
+            touched.append(gpus[np.isin(links, weakened).any(axis=1)])
+    return [int(gpus[index]) for gpus in touched for index in np.unique(class_of[gpus], return_index=True)[1]]
+
+
+def resources_of(cluster: Cluster, gpus: Ints) -> dict[LinkKind, Ints]:
+    """Each GPU's NVLink, and the resources between it and the top of the fabric."""
+    return {"nvlink": gpus, **cluster.climb(gpus)}
+
+
+def _spread(timeline: Timeline) -> list[int]:
+    """The first GPU of every class: a class of each program before the second class of any."""
+    by_program: dict[Program, list[int]] = {}
+    for gpu_class in timeline.classes:
+        by_program.setdefault(gpu_class.program, []).append(int(gpu_class.gpus[0]))
+    programs = list(by_program.values())
+    # Where programs outnumber the places, evenly spaced ones lead, from the first stage to the last.
+    leaders = np.linspace(0, len(programs) - 1, MAX_DEFAULT_GPUS - 1).round().astype(int)
+    turns = sorted((turn, gpu) for gpus in programs for turn, gpu in enumerate(gpus))
+    return [programs[index][0] for index in leaders] + [gpu for _, gpu in turns]
