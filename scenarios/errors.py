@@ -57,8 +57,10 @@ def nearest(word: str, known: Iterable[str]) -> str:
 
     names = {name.lower(): name for name in known}
     word = word.lower()[:_CHARACTERS_SHOWN]
+    # A slip of a letter or two; else a part of a longer name (h100), perhaps with a slip at its end; else a far guess.
     matches = get_close_matches(word, names, n=1, cutoff=0.75)
     matches = matches or [name for name in names if len(word) > 2 and word in name][:3]
+    matches = matches or [name for name in names if len(word) > 3 and name.startswith(word[:-1])][:3]
     matches = matches or get_close_matches(word, names, n=1, cutoff=0.6)
     if matches:
         return f" Did you mean {' or '.join(names[match] for match in matches)}?"

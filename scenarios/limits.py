@@ -2,6 +2,7 @@
 
 FILE_BYTES = 16 * 2**20
 NESTING = 32
+KEY_CHARACTERS = 200
 VALUES = 3_000_000  # keys and values in a document, once its aliases are expanded
 GPUS = 1_048_576
 TASKS = 100_000

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from dessim.scenarios.errors import Problem
 
+EDIT = "--set"  # stands where a file name would, for a value that an edit gave
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -26,7 +28,7 @@ class Origin:
         # An edit also answers for the parents that it had to create.
         created = problem.key not in self.lines and any(problem.key in _key_and_parents(k) for k in self.edited_keys)
         if created or self.edited_keys.intersection(keys):
-            return replace(problem, file="--set")
+            return replace(problem, file=EDIT)
         return replace(problem, file=self.file, line=next((self.lines[k] for k in keys if k in self.lines), None))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, PrivateAttr
 
@@ -13,22 +13,27 @@ from dessim.scenarios.origin import Origin
 from dessim.scenarios.section import Section, exactly_one, key
 from dessim.scenarios.units import Duration, Fraction, Rate, Size
 from dessim.scenarios.values import (
+    Between,
     Choice,
     Context,
     Count,
+    ExpertCount,
     Factor,
     GpuCount,
     GpuNumber,
     InputPath,
+    LayerCount,
     Members,
     Name,
     Names,
     Positive,
     Ratio,
     Seed,
+    Slowdown,
     Switch,
     Whole,
     as_list,
+    exists,
     lower_case,
     preset_of,
     resolve_path,
@@ -54,7 +59,7 @@ class Gpu(Section):
     hbm_bandwidth: Positive[Rate] | None = key("Memory bandwidth of one GPU.", None)
     compute_scale: Factor = key("Multiplies the preset's arithmetic rates.", 1)
 
-    shorthand = {"type": "string"}
+    shorthand: ClassVar = {"type": ["string"]}
 
     @classmethod
     def expand(cls, value: object, context: Context) -> object:
@@ -113,7 +118,7 @@ class Model(Section):
     preset: Annotated[Name, preset_of("model")] | None = key("A name from `dessim list models`.", None)
     config: InputPath | None = key("A Hugging Face config.json, or its folder.", None)
     timed: Timed | None = key("Each layer's times and sizes, in place of its shape.", None)
-    layers: Count | None = key("Transformer layers.", None, le=limits.LAYERS)
+    layers: LayerCount | None = key("Transformer layers.", None)
     hidden: Count | None = key("Width of the hidden state.", None)
     ffn_hidden: Count | None = key("Inner width of a dense MLP.", None)
     heads: Count | None = key("Attention heads.", None)
@@ -129,12 +134,12 @@ class Model(Section):
     dropout: Switch | None = key("Whether dropout is applied.", None)
     positions: Whole | None = key("Rows of a learned position table; 0 for none.", None)
     sliding_window: Whole | None = key("How many tokens attention looks back; 0 for all.", None)
-    experts: Whole | None = key("Routed experts in a layer; 0 for a dense model.", None, le=limits.EXPERTS)
-    top_k: Count | None = key("Experts that each token visits.", None, le=limits.EXPERTS)
+    experts: ExpertCount | None = key("Routed experts in a layer; 0 for a dense model.", None)
+    top_k: Count | None = key("Experts that each token visits.", None)
     expert_ffn_hidden: Count | None = key("Inner width of one expert.", None)
-    dense_layers: Whole | None = key("Leading layers with a dense MLP in place of experts.", None, le=limits.LAYERS)
+    dense_layers: Whole | None = key("Leading layers with a dense MLP in place of experts.", None)
 
-    shorthand = {"type": "string"}
+    shorthand: ClassVar = {"type": ["string"]}
 
     @classmethod
     def expand(cls, value: object, context: Context) -> object:
@@ -142,7 +147,7 @@ class Model(Section):
             return {"config" if isinstance(value, os.PathLike) else "preset": value}
         if not value or value.lower() in context.presets.get("model", ()):
             return {"preset": value}
-        is_path = re.search(r"[/\\]|\.json$", value.lower()) or os.path.exists(resolve_path(value, context.folder))
+        is_path = re.search(r"[/\\]|\.json$", value.lower()) or exists(resolve_path(value, context.folder))
         return {"config" if is_path else "preset": value}
 
     @classmethod
@@ -156,10 +161,10 @@ class Parallel(Section):
 
     tp: GpuCount = key("Tensor-parallel degree.", 1)
     pp: GpuCount = key("Pipeline stages.", 1)
-    vpp: Count = key("Model chunks on each stage.", 1, le=limits.LAYERS)
+    vpp: LayerCount = key("Model chunks on each stage.", 1)
     ep: GpuCount = key("Expert-parallel degree.", 1)
     dp: GpuCount | None = key("Data-parallel degree. It follows from the others; if given, it must agree.", None)
-    zero: Whole = key("ZeRO stage: 1 shards the optimizer's state.", 1, le=1)
+    zero: Annotated[int, Between(0, 1)] = key("ZeRO stage: 1 shards the optimizer's state.", 1)
     sequence_parallel: Switch | None = key("Also split norms along the sequence; by default on where tp > 1.", None)
     schedule: Name = key("A pipeline schedule from `dessim list schedules`.", "1f1b")
 
@@ -170,7 +175,7 @@ class Precision(Section):
     base: Choice[Literal["bf16", "fp16"]] = key("Format of weights, activations and arithmetic.", "bf16")
     gradients: Choice[Literal["fp32", "bf16", "fp16"]] = key("Format in which gradients are kept and reduced.", "fp32")
 
-    shorthand = {"type": "string", "examples": ["bf16", "fp16"]}
+    shorthand: ClassVar = {"type": ["string"], "examples": ["bf16", "fp16"]}
 
     @classmethod
     def expand(cls, value: object, context: Context) -> object:
@@ -194,7 +199,11 @@ class Recompute(Section):
         "none, full, selective (the attention core), or a list of parts.", "none"
     )
 
-    shorthand = {"type": ["string", "array"], "items": {"type": "string"}, "examples": ["none", "full", "selective"]}
+    shorthand: ClassVar = {
+        "type": ["string", "array"],
+        "items": {"type": "string"},
+        "examples": ["none", "full", "selective"],
+    }
 
     @classmethod
     def expand(cls, value: object, context: Context) -> object:
@@ -243,7 +252,7 @@ class Fault(Section):
     nic: Members | None = key("NICs that are weakened.", None)
     nvlink: Members | None = key("GPUs whose NVLink is weakened.", None)
     uplink: Members | None = key("Leaf switches whose uplinks are weakened.", None)
-    slowdown: Factor | None = key("How many times as long compute takes.", None, ge=1)
+    slowdown: Slowdown | None = key("How many times as long compute takes.", None)
     bandwidth: Fraction | None = key("The share of the link's rate that is left, in both directions.", None)
 
     @classmethod
@@ -309,7 +318,7 @@ def _at_most(limit: int) -> BeforeValidator:
 class Scenario(Section):
     """A cluster and the job that runs on it."""
 
-    version: Count = key("Version of the file format.", 1, le=1)
+    version: Annotated[int, Between(1, 1)] = key("Version of the file format.", 1)
     seed: Seed = key("Seed of every random choice.", 0)
     cluster: Cluster = key("The hardware.")
     model: Model | None = key("A preset's name, the path of a Hugging Face config, or a mapping.", None)

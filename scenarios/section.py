@@ -5,17 +5,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 from pydantic import ModelWrapValidatorHandler as Handler
-from pydantic_core import ErrorDetails
+from pydantic_core import CoreSchema, ErrorDetails
 
 from dessim.scenarios.errors import Problem, ScenarioError, join_key, nearest, shown
 from dessim.scenarios.values import Context, context_of
 
 
-def key(description: str, default: object = ..., **options: Any) -> Any:
+def key(description: str, default: Any = ..., alias: str | None = None) -> Any:
     """Declares a key. Its default is written as a user would write it; without one, the key is required."""
-    return Field(default, description=description, validate_default=default is not None, **options)
+    return Field(default, description=description, alias=alias, validate_default=default is not None)
 
 
 class Section(BaseModel):
@@ -40,6 +48,15 @@ class Section(BaseModel):
     def check_values(self) -> Iterable[Problem]:
         """Problems between values that are each sound."""
         return ()
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core_schema)
+        mapping = handler.resolve_ref_schema(schema)
+        if cls.shorthand and "properties" in mapping:
+            # `properties` and `required` bind only objects, so the two forms can share one schema.
+            mapping.update(cls.shorthand, type=["object", *cls.shorthand["type"]])
+        return schema
 
     @model_validator(mode="wrap")
     @classmethod
@@ -117,7 +134,7 @@ def _unknown_key(section: type[Section], name: str, value: object) -> Problem:
     elif value is None and re.search("[:=]", name):
         hint = " Write a colon and a space between a key and its value."
     elif homes:
-        hint = f" Did you mean {' or '.join(homes)}? Check its indentation."
+        hint = f" Did you mean {' or '.join(homes)}?"
     else:
         hint = nearest(name, known)
     return Problem(name if name.isprintable() else shown(name), f"unknown key.{hint}")

@@ -19,7 +19,7 @@ NUMBER = r"[-+]?(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,3})?"
 
 _QUANTITY = re.compile(rf"\s*({NUMBER})\s*(.*)", re.DOTALL)
 _DATA_UNIT = re.compile(r"(?:([kmgtp])(i?))?(b|bits?|bytes?)(\s*/\s*s(?:ec)?|ps)?", re.IGNORECASE)
-_SPAN = re.compile(r"\s*(\d{1,18})\s*(?:[-\N{EN DASH}]\s*(\d{1,18})\s*)?")
+_SPAN = re.compile(r"\s*(\d(?:_?\d){0,17})\s*(?:[-\N{EN DASH}]\s*(\d(?:_?\d){0,17})\s*)?")
 _SECOND_EXPONENTS = {"ns": -9, "us": -6, "\N{GREEK SMALL LETTER MU}s": -6, "ms": -3, "s": 0}
 
 

@@ -4,12 +4,13 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from numbers import Integral
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, GetCoreSchemaHandler, ValidationInfo, WrapValidator
 from pydantic import ValidatorFunctionWrapHandler as Handler
+from pydantic_core.core_schema import CoreSchema, float_schema, int_schema, no_info_before_validator_function
 
 from dessim.scenarios import limits
 from dessim.scenarios.errors import nearest, shown
@@ -66,9 +67,9 @@ def _switch(value: object) -> bool:
 
 
 def _name(value: object) -> str:
-    if isinstance(value, bool | float):
+    if isinstance(value, bool):
         raise ValueError(f"{shown(value)} is not read as a name. Put it in quotes.")
-    if not isinstance(value, str | Integral) or not str(value).strip():
+    if not isinstance(value, str | Real) or not str(value).strip():
         raise ValueError(f"expected a name, not {shown(value)}.")
     return str(value).strip()
 
@@ -83,14 +84,22 @@ def as_list(value: object) -> Sequence[object]:
 
 def resolve_path(written: str, folder: Path) -> Path:
     """A path in a scenario is relative to the scenario's folder, and may have been typed on Windows."""
-    return folder / os.path.expanduser(written.replace("\\", "/"))
+    written = written.replace("\\", "/")
+    return Path.home() / written[2:] if written.startswith("~/") else folder / written
+
+
+def exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # a name too long to be a file's, or a folder that may not be entered
+        return False
 
 
 def _existing_path(value: object, info: ValidationInfo) -> Path:
     if not isinstance(value, str | os.PathLike) or not str(value):
         raise ValueError(f"expected a path, not {shown(value)}.")
     path = resolve_path(os.fspath(value), context_of(info).folder)
-    if not os.path.exists(path):
+    if not exists(path):
         raise ValueError(f"there is no file or folder {path}. Paths are relative to the scenario file.")
     return path
 
@@ -98,10 +107,10 @@ def _existing_path(value: object, info: ValidationInfo) -> Path:
 def _counted(value: object, parse: Handler, info: ValidationInfo) -> Any:
     """Ranges are short to write and long to hold, so a scenario's sets share one allowance."""
     context = context_of(info)
+    members = parse(value) if context.set_members <= limits.SET_MEMBERS else ()
+    context.set_members += len(members)
     if context.set_members > limits.SET_MEMBERS:
         raise ValueError(f"the scenario's sets together pass the limit of {limits.SET_MEMBERS:,} members.")
-    members = parse(value)
-    context.set_members += len(members)
     return members
 
 
@@ -123,13 +132,29 @@ def preset_of(key: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-Whole = Annotated[int, Field(ge=0, le=limits.COUNT), BeforeValidator(_whole)]
-Count = Annotated[int, Field(ge=1, le=limits.COUNT), BeforeValidator(_whole)]
-GpuCount = Annotated[int, Field(ge=1, le=limits.GPUS), BeforeValidator(_whole)]
-GpuNumber = Annotated[int, Field(ge=0, le=limits.GPUS - 1), BeforeValidator(_whole)]
-Seed = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(_whole)]
-Factor = Annotated[float, Field(ge=1 / limits.FACTOR, le=limits.FACTOR), BeforeValidator(_real)]
-Ratio = Annotated[float, Field(ge=1 / limits.FACTOR, le=limits.FACTOR), BeforeValidator(_ratio, float | str)]
+@dataclass(frozen=True)
+class Between:
+    """Bounds an int or a float, which may be written in any spelling: `Annotated[int, Between(0, 3)]`."""
+
+    least: float
+    most: float
+
+    def __get_pydantic_core_schema__(self, kind: type, handler: GetCoreSchemaHandler) -> CoreSchema:
+        if kind is int:
+            return no_info_before_validator_function(_whole, int_schema(ge=int(self.least), le=int(self.most)))
+        return no_info_before_validator_function(_real, float_schema(ge=self.least, le=self.most))
+
+
+Whole = Annotated[int, Between(0, limits.COUNT)]
+Count = Annotated[int, Between(1, limits.COUNT)]
+GpuCount = Annotated[int, Between(1, limits.GPUS)]
+GpuNumber = Annotated[int, Between(0, limits.GPUS - 1)]
+LayerCount = Annotated[int, Between(1, limits.LAYERS)]
+ExpertCount = Annotated[int, Between(0, limits.EXPERTS)]
+Seed = Annotated[int, Between(0, 2**63 - 1)]
+Factor = Annotated[float, Between(1 / limits.FACTOR, limits.FACTOR)]
+Slowdown = Annotated[float, Between(1, limits.FACTOR)]
+Ratio = Annotated[Factor, BeforeValidator(_ratio, float | str)]
 Switch = Annotated[bool, BeforeValidator(_switch)]
 Name = Annotated[str, BeforeValidator(_name, str | int)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list, Name | list[Name])]

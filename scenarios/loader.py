@@ -1,0 +1,68 @@
+"""A file or a mapping in, a checked scenario out, or else every problem with its file and line."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from pydantic import ValidationError
+
+from dessim.scenarios import limits
+from dessim.scenarios.document import Document, copy_value, parse_yaml
+from dessim.scenarios.edits import apply_edits
+from dessim.scenarios.errors import Problem, ScenarioError, shown
+from dessim.scenarios.origin import Origin
+from dessim.scenarios.schema import Scenario
+from dessim.scenarios.section import problems_of
+from dessim.scenarios.text import read_text
+from dessim.scenarios.values import Context
+
+
+def load(
+    source: str | Path | Mapping[str, object],
+    edits: Sequence[str] | Mapping[str, object] = (),
+    presets: Mapping[str, Collection[str]] = MappingProxyType({}),
+) -> Scenario:
+    """Reads a scenario, and applies `KEY=VALUE` edits or a mapping of dotted keys to values.
+
+    `presets` maps `cluster.gpu` and `model` to their known names, so that a typo there is reported with the rest.
+    Paths in a file are relative to its folder, and those in a mapping to the working directory.
+    """
+    if isinstance(source, Mapping):
+        document, file, folder = Document(copy_value(source)), None, Path.cwd()
+    else:
+        file, folder = str(source), Path(source).absolute().parent
+        document = parse_yaml(read_text(source, limits.FILE_BYTES), file)
+    if not isinstance(document.value, dict):
+        found = "is empty" if document.value is None else f"holds only {shown(document.value)}"
+        message = f"{found}. A scenario has keys such as cluster and model; `dessim init` prints one to start from."
+        raise ScenarioError([Problem("", message, file)])
+    known = {key: frozenset(name.lower() for name in names) for key, names in presets.items()}
+    origin, problems = apply_edits(Origin(document.value, folder, known, file, document.lines), edits)
+    return _checked(origin, document.problems + problems)
+
+
+def edited(scenario: Scenario, edits: Mapping[str, object]) -> Scenario:
+    """A loaded scenario with each dotted key's value replaced. Shorthands expand first; None restores a default."""
+    return _checked(*apply_edits(scenario._origin, edits))
+
+
+def locate(scenario: Scenario, error: ScenarioError) -> ScenarioError:
+    """The error with a file and line, or `--set`, on each problem that has only a key."""
+    return ScenarioError(map(scenario._origin.place, error.problems))
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a scenario file as people write it, for an editor's checks and completions."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Scenario.model_json_schema()}
+
+
+def _checked(origin: Origin, problems: list[Problem]) -> Scenario:
+    try:
+        scenario = Scenario.model_validate(origin.document, context=Context(origin.folder, origin.presets))
+    except ValidationError as error:
+        problems = [*problems, *map(origin.place, problems_of(error))]
+    if problems:
+        raise ScenarioError(sorted(problems, key=lambda problem: (problem.line is None, problem.line)))
+    scenario._origin = origin
+    return scenario

@@ -1,0 +1,38 @@
+import pytest
+
+from dessim.scenarios.errors import ScenarioError
+from dessim.scenarios.text import read_text
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_encodings_and_line_ends_give_one_text(tmp_path, encoding, mark):
+    (tmp_path / "f").write_bytes(f"{mark}a: 5 µs\r\nb: 集群\rc\n".encode(encoding))
+    assert read_text(tmp_path / "f", 1000) == "a: 5 µs\nb: 集群\nc\n"
+
+
+def test_the_windows_code_page_is_read(tmp_path):
+    (tmp_path / "f").write_bytes(b"5 \xb5s")
+    assert read_text(tmp_path / "f", 4) == "5 µs"
+
+
+@pytest.mark.parametrize(
+    "data, words",
+    [
+        (b"x" * 1025, "limit of 1 KiB"),
+        (b"PK\x03\x04\x00\x00", "not a text file"),
+        ("abc".encode("utf-16")[:-1], "not a text file"),
+    ],
+    ids=["large", "archive", "cut short"],
+)
+def test_what_is_not_text_is_refused_by_name(tmp_path, data, words):
+    (tmp_path / "f.yaml").write_bytes(data)
+    with pytest.raises(ScenarioError, match=rf"f\.yaml: .*{words}"):
+        read_text(tmp_path / "f.yaml", 1024)
+
+
+def test_a_missing_file_and_a_folder_are_told_apart(tmp_path):
+    with pytest.raises(ScenarioError, match="gone: there is no such file"):
+        read_text(tmp_path / "gone", 10)
+    with pytest.raises(ScenarioError, match="is a folder"):
+        read_text(tmp_path, 10)
