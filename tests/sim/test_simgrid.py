@@ -1,0 +1,82 @@
+"""Fair sharing against SimGrid, a simulator that has no code in common with this one."""
+
+import json
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from dessim.sim.engine import run
+from dessim.sim.program import Job, Program
+from dessim.topology.cluster import LinkFault
+from support.handmade import GB, MS, cluster, group, ints, transfer
+
+SYSTEM_PYTHON = Path("/usr/bin/python3")
+SCRIPT = Path(__file__).parents[1] / "support" / "simgrid_flows.py"
+NODES, GPUS_PER_NODE, NODES_PER_LEAF = 6, 2, 2
+FLOWS = 40
+
+
+@pytest.fixture(scope="module")
+def simgrid():
+    if not SYSTEM_PYTHON.exists() or subprocess.run([SYSTEM_PYTHON, "-c", "import simgrid"]).returncode:
+        pytest.skip("needs SimGrid under /usr/bin/python3: apt-get install python3-simgrid")
+
+    def finish_times_s(links, flows):
+        problem = json.dumps({"links": links, "flows": flows})
+        done = subprocess.run([SYSTEM_PYTHON, SCRIPT], input=problem, stdout=subprocess.PIPE, text=True, check=True)
+        return json.loads(done.stdout)
+
+    return finish_times_s
+
+
+def path(source, target, rail):
+    """The links between two GPUs that each have a NIC, worked out without the topology's code."""
+
+    def leaf(gpu):
+        node, local = divmod(gpu, GPUS_PER_NODE)
+        return node // NODES_PER_LEAF, local if rail else 0
+
+    if source // GPUS_PER_NODE == target // GPUS_PER_NODE:
+        return [f"nvlink {source} out", f"nvlink {target} in"]
+    relay = source - source % GPUS_PER_NODE + target % GPUS_PER_NODE if rail else source
+    to_relay = path(source, relay, rail) if relay != source else []
+    over_spine = [f"uplink {leaf(relay)} out", f"uplink {leaf(target)} in"] if leaf(relay) != leaf(target) else []
+    return [*to_relay, f"nic {relay} out", *over_spine, f"nic {target} in"]
+
+
+def our_finish_times_s(on, sends):
+    programs = {gpu: Program(f"GPU {gpu}") for gpu in range(on.gpus)}
+    for number, (source, target, size_bytes, at_ms) in enumerate(sends):
+        pair = group([source, target])
+        for gpu, op in ((source, "send"), (target, "recv")):
+            programs[gpu].add(transfer("pp", str(number), op, size_bytes, pair, not_before_ns=at_ms * MS))
+    timeline = run(on, Job("main", {program: ints([gpu]) for gpu, program in programs.items()}))
+    ends_ns = {
+        task.stream: end_ns
+        for each in timeline.classes
+        for task, end_ns in zip(each.program.tasks, each.end_ns, strict=True)
+    }
+    return [ends_ns[str(number)] / 1e9 for number in range(len(sends))]
+
+
+@pytest.mark.parametrize("oversubscription", [1, 2, 5])
+@pytest.mark.parametrize("rail", [False, True], ids=["fat-tree", "rail"])
+def test_random_sends_end_when_simgrid_says(simgrid, rail, oversubscription):
+    random = Random(f"{rail} {oversubscription}")
+    gpus = range(NODES * GPUS_PER_NODE)
+    sends = [(*random.sample(gpus, 2), random.randint(1, 999) * 10**6, random.randint(0, 30)) for _ in range(FLOWS)]
+    weak_nic = random.choice(gpus)
+
+    flows = [{"links": path(a, b, rail), "size_bytes": size, "at_s": at_ms / 1e3} for a, b, size, at_ms in sends]
+    nics_per_leaf = NODES_PER_LEAF * (1 if rail else GPUS_PER_NODE)
+    rates = {"nvlink": 80 * GB, "nic": 50 * GB, "uplink": nics_per_leaf * 50 * GB / oversubscription}
+    links = {name: rates[name.split()[0]] for flow in flows for name in flow["links"]}
+    links |= {f"nic {weak_nic} {direction}": 20 * GB for direction in ("out", "in")}
+
+    on = cluster(NODES, GPUS_PER_NODE, nodes_per_leaf=NODES_PER_LEAF, rail=rail, nvlink_bandwidth=80 * GB)
+    fault = LinkFault(on.links_of("nic", ints([weak_nic])), 0.4)
+    on = replace(on, oversubscription=oversubscription, link_faults=(fault,))
+    assert our_finish_times_s(on, sends) == pytest.approx(simgrid(links, flows), abs=50e-9)
