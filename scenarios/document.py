@@ -197,6 +197,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
     if re.match(r" *\t", lines[line - 1]):
         hint = "Indent with spaces, not tabs."
+    elif lines[line - 1].startswith("```"):
+        hint = "Remove the ``` lines of the Markdown code block."
     else:
         hint = "Check the indentation, the space after each colon, and that quotes and brackets close."
     return Problem("", f"{message}. {hint}", file, line)

@@ -240,8 +240,9 @@ def _check_kind(
     kind = kinds[0]
     yield from (Problem(name, f"is required with {kind}.") for name in needs[kind] if name not in given)
     own = needs[kind] + may_have.get(kind, ())
+    foreign = set().union(*needs.values(), *may_have.values()).difference(own)
     for name in given:
-        if name not in own and any(name in names for names in (*needs.values(), *may_have.values())):
+        if name in foreign:
             yield Problem(name, f"does not apply to {kind}, which takes {' and '.join(own)}.")
 
 

@@ -6,7 +6,7 @@ Each `parse_` function raises a ValueError whose text is meant for the user.
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -71,16 +71,14 @@ def parse_fraction(value: object) -> float:
 
 def parse_indices(value: object) -> tuple[int, ...]:
     """Numbers of GPUs, links or nodes in the order written, from `3`, `[0, 2]`, `0-7` or `0-3,8`."""
-    indices: dict[int, None] = {}
-    for item in value if isinstance(value, list | tuple | range) else [value]:
-        for span in _spans(item):
-            repeated = next((index for index in span if index in indices), None)
-            if repeated is not None:
-                raise ValueError(f"{repeated} is listed twice.")
-            indices.update(dict.fromkeys(span))
-    if not indices:
+    items = value if isinstance(value, list | tuple | range) else [value]
+    spans = [span for item in items for span in _spans(item)]
+    if not spans:
         raise ValueError("the list is empty; name at least one.")
-    return tuple(indices)
+    for lower, upper in pairwise(sorted(spans, key=lambda span: span.start)):
+        if upper.start < lower.stop:
+            raise ValueError(f"{upper.start} is listed twice.")
+    return tuple(chain.from_iterable(spans))
 
 
 def _with_unit(value: object, kind: str, usual: str, other: str) -> tuple[Decimal, str]:

@@ -49,6 +49,7 @@ def aliases(levels, width):
         ("a: 1\n---\nb: 2\n", "line 3: a second YAML document"),
         ("a: 1\nb: \x1b\n", "line 2: .*U.001B"),
         ("a: !!python/name:int\n", "tag"),
+        ("```yaml\na: 1\n```\n", "line 1: .*Markdown"),
         ("a: *b\n", "anchor &b"),
         ("a: &a [*a]\n", "anchor &a"),
         ("a: {<<: 1}\n", "merges mappings"),
