@@ -68,7 +68,7 @@ def _consumers(timeline: GpuTimeline) -> dict[int, int]:
     recvs = set(_indices(program, "recv"))
     carried: dict[int, int] = {}  # the latest task to hold each recv's data
     previous: dict[str, int] = {}
-    consumers = {}
+    consumers: dict[int, int] = {}
     for index, (task, waits) in enumerate(zip(program.tasks, program.waits, strict=True) if recvs else ()):
         if index in recvs:
             carried[index] = index

@@ -35,7 +35,7 @@ def _name(gpu: int, digits: int, gpu_class: GpuTimeline) -> str:
 
 def _choose_detail(shown: list[GpuTimeline]) -> tuple[Detail, list[str]]:
     estimate = cache(estimate_slices)
-    sizes = {detail: sum(estimate(gpu_class.program, detail) for gpu_class in shown) for detail in Detail}
+    sizes = {detail: sum(estimate(gpu_class.program)[detail] for gpu_class in shown) for detail in Detail}
     detail = max((detail for detail, size in sizes.items() if size <= MAX_SLICES), default=Detail.MICROBATCHES)
     if detail == Detail.OPERATORS:
         return detail, []

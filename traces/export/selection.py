@@ -70,7 +70,8 @@ def _spread(timeline: Timeline) -> list[int]:
     for gpu_class in timeline.classes:
         by_program.setdefault(gpu_class.program, []).append(int(gpu_class.gpus[0]))
     programs = list(by_program.values())
-    # Where programs outnumber the places, evenly spaced ones lead, from the first stage to the last.
-    leaders = np.linspace(0, len(programs) - 1, MAX_DEFAULT_GPUS - 1).round().astype(int)
+    # The first and last program, then the middle one, then the quarters: however few find a place, they span the job.
+    spacings = (np.linspace(0, len(programs) - 1, 2**n + 1) for n in range(MAX_DEFAULT_GPUS.bit_length()))
+    leaders = np.concatenate(list(spacings)).round().astype(int)
     turns = sorted((turn, gpu) for gpus in programs for turn, gpu in enumerate(gpus))
     return [programs[index][0] for index in leaders] + [gpu for _, gpu in turns]

@@ -29,18 +29,20 @@ class Detail(IntEnum):
     OPERATORS = 2
 
 
-def estimate_slices(program: Program, detail: Detail) -> int:
-    """About how many slices a GPU that runs this program has."""
-    counted = list(zip(program.distinct, program.counts, strict=True))
-    repeats: dict[object, int] = {}  # how often each run and each layer occurs: as often as any of its tasks
-    for task, count in counted:
-        run = (task.action, task.phase, task.stage) if task.action else task
-        layers = [kernel.layer for kernel in task.kernels] if detail >= Detail.LAYERS else []
-        if task.kernels:
-            repeats |= {key: count for key in [run, *((run, layer) for layer in layers)] if count > repeats.get(key, 0)}
-    transfers = sum(count for task, count in counted if task.collective is not None)
-    operators = sum(count * len(task.kernels) for task, count in counted) if detail >= Detail.OPERATORS else 0
-    return sum(repeats.values()) + transfers + operators
+def estimate_slices(program: Program) -> dict[Detail, int]:
+    """About how many slices a GPU that runs this program has, at each level of detail."""
+    kinds: dict[object, int] = {}  # of run
+    kind = [kinds.setdefault((t.action, t.phase, t.stage) if t.action else t, len(kinds)) for t in program.distinct]
+    layers: list[set[str]] = [set() for _ in kinds]
+    transfers = operators = 0
+    for task, number, count in zip(program.distinct, kind, program.counts, strict=True):
+        layers[number].update(kernel.layer for kernel in task.kernels)
+        transfers += count * (task.collective is not None)
+        operators += count * len(task.kernels)
+    runs = set(zip(np.array(kind, int)[program.which].tolist(), program.microbatches, strict=True))
+    run_layers = [layers[number] for number, _ in runs if layers[number]]
+    added = [transfers + len(run_layers), sum(len(names - {""}) for names in run_layers), operators]
+    return dict(zip(Detail, accumulate(added), strict=True))
 
 
 class Slicer:
