@@ -121,7 +121,7 @@ def trace(request, tmp_path_factory):
 
 
 def test_a_process_per_class_and_a_thread_per_stream(trace):
-    first, second = "GPU 0000 stage 0 (stands for 2 GPUs)", "GPU 0002 stage 1 (stands for 2 GPUs)"
+    first, second = "GPU 0000 stage 0 (1 of 2 alike)", "GPU 0002 stage 1 (1 of 2 alike)"
     assert trace["threads"] == [
         *((first, thread) for thread in ["compute", "tp", "send", "recv"]),
         *((second, thread) for thread in ["compute", "tp", "recv", "send"]),
@@ -131,17 +131,17 @@ def test_a_process_per_class_and_a_thread_per_stream(trace):
 def test_runs_follow_the_schedule_to_the_end_of_the_step(trace):
     # Stage 1 starts at 9 ms, runs two forward passes and a backward one, and its gradient arrives at 9 + 24 + 1 ms.
     assert [row[2:] for row in trace["slices"] if row[:2] == ("compute", 0)] == [
-        ("forward 0", "forward", 0, 8 * MS),
-        ("forward 1", "forward", 8 * MS, 8 * MS),
-        ("backward 0", "backward", 34 * MS, 8 * MS),
-        ("backward 1", "backward", 42 * MS, 8 * MS),
+        ("forward #0", "forward", 0, 8 * MS),
+        ("forward #1", "forward", 8 * MS, 8 * MS),
+        ("backward #0", "backward", 34 * MS, 8 * MS),
+        ("backward #1", "backward", 42 * MS, 8 * MS),
         ("optimizer", "optimizer", 50 * MS, MS),
     ]
 
 
 def test_a_run_nests_layers_and_kernels_and_its_transfers_lie_beside_it(trace):
     assert [row for row in trace["slices"] if row[4] < 4 * MS] == [
-        ("compute", 0, "forward 0", "forward", 0, 8 * MS),
+        ("compute", 0, "forward #0", "forward", 0, 8 * MS),
         ("compute", 1, "layer 0", "forward", 0, 4 * MS),
         ("compute", 2, "norm", "forward", 0, MS),
         ("compute", 2, "gemm", "forward", MS, 2 * MS),
@@ -158,8 +158,8 @@ def test_slices_carry_their_arguments(trace):
 
 
 def test_arrows_lead_from_sends_to_the_runs_that_wait(trace):
-    forward = [(0, "send", 2, f"forward {microbatch}", 0) for microbatch in (0, 1)]
-    assert trace["arrows"] == forward + [(2, "send", 0, f"backward {microbatch}", 0) for microbatch in (0, 1)]
+    forward = [(0, "send", 2, f"forward #{microbatch}", 0) for microbatch in (0, 1)]
+    assert trace["arrows"] == forward + [(2, "send", 0, f"backward #{microbatch}", 0) for microbatch in (0, 1)]
 
 
 def test_counters_show_links_and_memory(trace):
@@ -209,7 +209,7 @@ def test_interleaved_microbatches_get_a_slice_for_each_turn():
     program = program_of(forward, forward, weights, forward, microbatches=[5, 5, 2, 5])
     slices = events(run(cluster(), alone(program)), "X")
     runs = [(event["name"], event["dur"]) for event in slices if "action" in event["args"]]
-    assert runs == [("forward 5", 2000), ("weight gradient 2", 1000), ("forward 5", 1000)]
+    assert runs == [("forward #5", 2000), ("weight gradient #2", 1000), ("forward #5", 1000)]
 
 
 def test_tasks_outside_a_schedule_keep_their_own_names():

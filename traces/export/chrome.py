@@ -1,36 +1,41 @@
 """Chrome's Trace Event Format, one event a line.
 
-Times are microseconds with three decimals, printed from whole nanoseconds: Perfetto drops slices that overlap by 1 ns.
+Times are microseconds, each divided from whole nanoseconds: Perfetto drops slices that overlap by even 1 ns. Events are
+put together from pieces that are encoded once, a batch at a time, which is several times as fast as a dict for each.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from itertools import islice
+from itertools import islice, repeat
 from typing import BinaryIO
 
+import numpy as np
 import orjson
 
-from dessim.traces.export.tracks import FORMAT_VERSION, Counter, Label, Process, Thread, numbered_threads
+from dessim.topology.collective import Floats
+from dessim.traces.export.tracks import FORMAT_VERSION, Counter, Label, Process, Slice, numbered_threads
 
-_EVENTS_PER_WRITE = 4096
+_BATCH = 256  # few enough to be freed before the garbage collector looks at them
+_NS_PER_US = 1000
 
 
 def write_chrome(processes: list[Process], file: BinaryIO) -> None:
     file.write(b'{"displayTimeUnit":"ms","otherData":{"dessim_trace_version":%d},"traceEvents":[' % FORMAT_VERSION)
-    events, separator = _events(processes), b"\n"
-    while batch := b",\n".join(islice(events, _EVENTS_PER_WRITE)):
-        file.write(separator + batch)
-        separator = b",\n"
+    for number, batch in enumerate(_batches(processes)):
+        file.write(b",\n" if number else b"\n")
+        file.write(b",\n".join(batch))
     file.write(b"\n]}\n")
 
 
-def _events(processes: list[Process]) -> Iterator[bytes]:
+def _batches(processes: list[Process]) -> Iterator[Iterable[bytes]]:
     for pid, process in enumerate(processes, 1):
-        yield from _describe("process", process.name, pid, pid=pid)
+        yield _describe("process", process.name, pid, pid=pid)
     instant: set[int] = set()
     for pid, tid, thread in numbered_threads(processes):
-        yield from _describe("thread", thread.name, tid, pid=pid, tid=tid)
-        yield from _slices(thread, pid, tid, instant)
+        yield _describe("thread", thread.name, tid, pid=pid, tid=tid)
+        encoder, slices = _ThreadEncoder(pid, tid, instant), iter(thread.slices)
+        while batch := list(islice(slices, _BATCH)):
+            yield encoder.events(batch)
     for pid, process in enumerate(processes, 1):
         for counter in process.counters:
             yield from _samples(counter, pid)
@@ -41,51 +46,70 @@ def _describe(kind: str, name: str, position: int, **ids: int) -> Iterator[bytes
     yield _encode({"ph": "M", **ids, "name": f"{kind}_sort_index", "args": {"sort_index": position}})
 
 
-def _slices(thread: Thread, pid: int, tid: int, instant: set[int]) -> Iterator[bytes]:
-    """A thread's events. `instant` collects the arrows whose send took no time."""
+class _ThreadEncoder:
+    """Encodes one thread's slices. `instant`, shared by all threads, collects the arrows whose send took no time."""
 
-    @cache
-    def opening(label: Label, in_microbatch: bool) -> bytes:
+    def __init__(self, pid: int, tid: int, instant: set[int]) -> None:
+        self._place = {"pid": pid, "tid": tid}
+        self._instant = instant
+        self._opening = cache(self._open)
+        self._closing = cache(_close)
+
+    def events(self, slices: list[Slice]) -> list[bytes]:
+        labels, _, starts_ns, ends_ns, microbatches, arrows = zip(*slices, strict=True)
+        start_ns, end_ns = np.array(starts_ns), np.array(ends_ns)
+        pieces = zip(
+            map(self._opening, labels, [microbatch >= 0 for microbatch in microbatches]),
+            map(self._closing, microbatches),
+            _numbers(start_ns / _NS_PER_US),
+            repeat(b',"dur":'),
+            _numbers((end_ns - start_ns) / _NS_PER_US),
+            repeat(b"}"),
+        )
+        events = list(map(b"".join, pieces))
+        for index in np.flatnonzero(arrows):
+            events[index] = self._with_arrow(events[index], slices[index])
+        return events
+
+    def _open(self, label: Label, in_microbatch: bool) -> bytes:
         """An event up to the end of its shared arguments, with `args` left open."""
-        event = {"ph": "X", "pid": pid, "tid": tid, "name": label.name, "cat": label.category, "args": label.args}
+        event = {"ph": "X", **self._place, "name": label.name, "cat": label.category, "args": label.args}
         return _encode(event)[:-2] + (b"," if label.args and in_microbatch else b"")
 
-    for label, _, start_ns, end_ns, microbatch, arrow in thread.slices:
-        duration_ns = end_ns - start_ns
-        if arrow > 0 and not duration_ns:
-            instant.add(arrow)
-        yield b'%b%b},"ts":%d.%03d,"dur":%d.%03d%b}' % (
-            opening(label, microbatch >= 0),
-            b'"microbatch":%d' % microbatch if microbatch >= 0 else b"",
-            start_ns // 1000,
-            start_ns % 1000,
-            duration_ns // 1000,
-            duration_ns % 1000,
-            _binding(arrow) if arrow and abs(arrow) not in instant else b"",
-        )
-        if arrow and abs(arrow) in instant:
-            yield _flow_event(arrow, pid, tid, start_ns)
+    def _with_arrow(self, event: bytes, slice_: Slice) -> bytes:
+        """Bind the arrow to the slice itself: a flow event reaches the deepest slice at its time, a run's first kernel.
+
+        A send that takes no time needs flow events all the same. Perfetto reads the longest of simultaneous slices
+        first, so it would meet a bound arrow's head before its tail.
+        """
+        _, _, start_ns, end_ns, _, arrow = slice_
+        number, is_tail = abs(arrow), arrow > 0
+        if is_tail and start_ns == end_ns:
+            self._instant.add(number)
+        if number not in self._instant:
+            return b'%b,"bind_id":"%#x","flow_%b":true}' % (event[:-1], number, b"out" if is_tail else b"in")
+        end = {"ph": "s"} if is_tail else {"ph": "f", "bp": "e"}
+        flow = {**end, **self._place, "name": "send", "cat": "comm", "id": number, "ts": start_ns / _NS_PER_US}
+        return b"%b,\n%b" % (event, _encode(flow))
 
 
-def _binding(arrow: int) -> bytes:
-    """Bound to a slice by id, an arrow reaches the run itself, where a flow event would reach its first kernel."""
-    return b',"bind_id":"%#x","flow_%b":true' % (abs(arrow), b"out" if arrow > 0 else b"in")
+def _close(microbatch: int) -> bytes:
+    """The rest of an event's arguments, up to its start time."""
+    return b'"microbatch":%d},"ts":' % microbatch if microbatch >= 0 else b'},"ts":'
 
 
-def _flow_event(arrow: int, pid: int, tid: int, time_ns: int) -> bytes:
-    """Perfetto reads the longest of simultaneous slices first, so it would lose an arrow bound to an instant."""
-    end = {"ph": "s"} if arrow > 0 else {"ph": "f", "bp": "e"}
-    place = {"pid": pid, "tid": tid, "ts": time_ns / 1000}
-    return _encode({**end, **place, "name": "send", "cat": "comm", "id": abs(arrow)})
-
-
-def _samples(counter: Counter, pid: int) -> Iterator[bytes]:
+def _samples(counter: Counter, pid: int) -> Iterator[Iterable[bytes]]:
     # Perfetto names the track by the event's name and the argument's, with a space between them.
     name, _, unit = counter.name.rpartition(" ")
-    opening = _encode({"ph": "C", "pid": pid, "name": name, "args": {unit: 0}})[:-3]
-    values = orjson.dumps(counter.values.tolist())[1:-1].split(b",")
-    for time_ns, value in zip(counter.times_ns.tolist(), values, strict=True):
-        yield b'%b%b},"ts":%d.%03d}' % (opening, value, time_ns // 1000, time_ns % 1000)
+    opening = _encode({"ph": "C", "pid": pid, "name": name, "args": {unit: 0}}).removesuffix(b"0}}")
+    for first in range(0, len(counter.values), _BATCH):
+        values = _numbers(counter.values[first : first + _BATCH])
+        times = _numbers(counter.times_ns[first : first + _BATCH] / _NS_PER_US)
+        yield map(b"".join, zip(repeat(opening), values, repeat(b'},"ts":'), times, repeat(b"}")))
+
+
+def _numbers(values: Floats) -> list[bytes]:
+    return orjson.dumps(np.ascontiguousarray(values), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
 
 
 def _encode(event: Mapping[str, object]) -> bytes:

@@ -1,7 +1,7 @@
 """The names and arguments of slices.
 
-Perfetto colours a slice by its name without the digits. Under these names forward passes are green, backward passes
-blue, weight gradients orange and recomputation pink, whatever their microbatch.
+Perfetto colours a slice by its name without the digits. Under these names, `#` included, forward passes are light
+green, backward passes crimson, weight gradients pink and recomputation gold, whatever their microbatch.
 """
 
 from dessim.sim.program import Kernel, Task
@@ -14,7 +14,7 @@ def run_label(task: Task, microbatch: int) -> Label:
     name = "weight gradient" if (task.action, task.phase) == ("W", "backward") else task.phase
     if microbatch < 0:
         return Label(name, task.phase)
-    return Label(f"{name} {microbatch}", task.phase, {"stage": task.stage, "action": task.action})
+    return Label(f"{name} #{microbatch}", task.phase, {"stage": task.stage, "action": task.action})
 
 
 def lone_label(task: Task) -> Label:

@@ -20,7 +20,7 @@ def build_processes(timeline: Timeline, gpus: Sequence[int]) -> tuple[list[Proce
     detail, slice_warnings = _choose_detail(list(shown.values()))
     counters, counter_warnings = build_counters(timeline, shown)
     arrows = find_arrows(shown)
-    digits = max(4, len(str(timeline.cluster.gpus - 1)))  # Perfetto sorts processes by name
+    digits = max(4, len(str(timeline.cluster.gpus - 1)))  # so that names sort as numbers do
     processes = [
         Process(_name(gpu, digits, gpu_class), Slicer(gpu_class, arrows[gpu], detail).threads(), counters[gpu])
         for gpu, gpu_class in shown.items()
@@ -29,7 +29,7 @@ def build_processes(timeline: Timeline, gpus: Sequence[int]) -> tuple[list[Proce
 
 
 def _name(gpu: int, digits: int, gpu_class: GpuTimeline) -> str:
-    alike = f" (stands for {len(gpu_class.gpus):,} GPUs)" if len(gpu_class.gpus) > 1 else ""
+    alike = f" (1 of {len(gpu_class.gpus):,} alike)" if len(gpu_class.gpus) > 1 else ""
     return f"GPU {gpu:0{digits}} {gpu_class.program.name}{alike}"
 
 

@@ -15,10 +15,11 @@ _SEQUENCE = 1
 def write_protobuf(processes: list[Process], file: BinaryIO) -> None:
     """Processes and threads have their pid or tid as their track's id, and counters follow on."""
     writer = _Writer(file)
+    writer.describe(uuid=0, process_ordering="PROCESS_ORDERING_EXPLICIT", thread_ordering="THREAD_ORDERING_EXPLICIT")
     for pid, process in enumerate(processes, 1):
-        writer.describe(uuid=pid, process={"pid": pid, "process_name": process.name})
+        writer.describe(uuid=pid, sibling_order_rank=pid, process={"pid": pid, "process_name": process.name})
     for pid, tid, thread in numbered_threads(processes):
-        writer.describe(uuid=tid, thread={"pid": pid, "tid": tid, "thread_name": thread.name})
+        writer.describe(uuid=tid, sibling_order_rank=tid, thread={"pid": pid, "tid": tid, "thread_name": thread.name})
         writer.slices(thread, tid)
     tracks = count(1 + sum(1 + len(process.threads) for process in processes))
     for pid, process in enumerate(processes, 1):
