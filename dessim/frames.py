@@ -9,7 +9,7 @@ from dessim.sim.program import NS_PER_S, Program, Task
 from dessim.sim.timeline import Timeline
 from dessim.topology.cluster import OUT
 from dessim.topology.collective import Floats, Ints
-from dessim.traces.links import Loads, mean_utilization
+from dessim.traces.links import Loads, mean_utilization, peak_utilization
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -124,7 +124,7 @@ def _link_rows(timeline: Timeline) -> Iterator[_LinkRow]:
             bandwidth=bandwidth,
             bytes=size_bytes,
             utilization=mean_utilization(size_bytes, bandwidth, timeline.step_ns),
-            peak_utilization=float(loads.series(link)[1].max()),
+            peak_utilization=peak_utilization(loads.series(link)[1]),
         )
 
 

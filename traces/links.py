@@ -85,7 +85,13 @@ def busiest(timeline: Timeline) -> list[Usage]:
 
 
 def mean_utilization(size_bytes: float, bandwidth: float, step_ns: int) -> float:
-    return round(size_bytes * NS_PER_S / (bandwidth * step_ns), _DECIMALS) if step_ns else 0.0
+    """At most 1, although a transfer that is rounded up to a whole nanosecond counts a few bytes too many."""
+    return min(round(size_bytes * NS_PER_S / (bandwidth * step_ns), _DECIMALS), 1.0) if step_ns else 0.0
+
+
+def peak_utilization(utilization: Floats) -> float:
+    """At most 1, although rates that are rounded to whole bytes a second can add up to a hair more."""
+    return min(float(utilization.max()), 1.0)
 
 
 def _busiest_of(kind: LinkKind, timeline: Timeline, loads: Loads) -> Iterator[Usage]:
@@ -105,6 +111,6 @@ def _busiest_of(kind: LinkKind, timeline: Timeline, loads: Loads) -> Iterator[Us
             resource=cluster.resource_name(int(tier.link(resource, direction))),
             bytes=float(unlisted[resource, direction]),
             utilization=mean_utilization(size_bytes, bandwidth, timeline.step_ns),
-            peak_utilization=float(loads.pooled_series(classes[resource, direction], bandwidth)[1].max()),
+            peak_utilization=peak_utilization(loads.pooled_series(classes[resource, direction], bandwidth)[1]),
         )
         unlisted[(classes == classes[resource]).all(axis=(1, 2))] = 0

@@ -58,3 +58,9 @@ def test_a_mesh_pools_its_ports():
 def test_a_step_without_traffic_has_no_busy_links():
     assert busiest(timeline(0)) == []
     assert totals(timeline(5)).tolist() == []
+
+
+def test_rounding_never_reports_more_than_a_full_link():
+    step = timeline(10, on=cluster(8), link_classes=[[nic(0)]], moves=[({0: 700}, round(50 * GB / 700), 0, 10)])
+    [usage] = busiest(step)
+    assert usage["utilization"] == usage["peak_utilization"] == 1
