@@ -1,0 +1,82 @@
+from types import SimpleNamespace
+
+from dessim.summary import summarize
+
+GIB = 2**30
+
+
+def memory(peak_gib, fits):
+    at_peak = {"weights": 20 * GIB, "activations": (peak_gib - 20) * GIB, "buffers": 0}
+    sizes = {"peak_bytes": peak_gib * GIB, "capacity_bytes": 80 * GIB, "reserve_bytes": 4 * GIB}
+    return {**sizes, "fits": fits, "at_peak_bytes": at_peak}
+
+
+def result(**changes):
+    fields = {
+        "description": "a model on 8 GPUs",
+        "step_time_s": 2.0,
+        "tokens_per_s": 16_000,
+        "gpus": 8,
+        "simulated_gpus": 2,
+        "parameters": 8e9,
+        "active_parameters": 7.5e9,
+        "mfu": 0.4,
+        "hfu": 0.5,
+        "breakdown_s": {"forward": 0.5, "backward": 1.0, "exposed_tp": 0.5, "exposed_cp": 0.0},
+        "phases_s": {"warmup": 0.2, "steady": 1.4, "cooldown": 0.4, "update": 0.0},
+        "memory": memory(60, fits=True),
+        "links": [{"resource": "nic 3", "bytes": 25e9, "utilization": 0.25, "peak_utilization": 1.0}],
+        "tasks": None,
+    }
+    return SimpleNamespace(**fields | changes)
+
+
+def tasks_result(tasks):
+    absent = dict.fromkeys(["tokens_per_s", "parameters", "active_parameters", "mfu", "hfu", "phases_s", "memory"])
+    return result(tasks=tasks, **absent)
+
+
+def row(text, label):
+    (line,) = (line.strip() for line in text.splitlines() if line.startswith(f"  {label} "))
+    return " ".join(line.removeprefix(label).split())
+
+
+def test_the_headline_figures():
+    text = summarize(result())
+    assert row(text, "Step time") == "2 s"
+    assert row(text, "Throughput") == "16,000 tokens/s, 2,000 per GPU"
+    assert row(text, "MFU") == "40.0% (HFU 50.0%)"
+    assert row(text, "Memory") == "60 GiB + 4 GiB reserve of 80 GiB: fits, 16 GiB to spare"
+
+
+def test_shares_are_drawn_to_scale_largest_first_and_without_empty_rows():
+    text = summarize(result(), encoding="ascii")
+    assert row(text, "backward") == "1 s 50.0% " + "#" * 15
+    assert row(text, "warm-up") == "200 ms 10.0% ###"
+    assert text.index("backward") < text.index("forward")
+    assert "exposed cp" not in text
+    assert text.isascii()
+
+
+def test_not_fitting_is_loud():
+    too_large = result(memory=memory(90, fits=False))
+    assert row(summarize(too_large), "Memory").endswith("DOES NOT FIT, 14 GiB too much")
+    assert "\x1b" not in summarize(too_large)
+    assert "mDOES NOT FIT\x1b[0m" in summarize(too_large, color=True)
+
+
+def test_tasks_are_drawn_where_they_ran():
+    text = summarize(tasks_result({"late": {"start_s": 1.0, "end_s": 2.0}}), encoding="ascii")
+    assert "2 s  " + " " * 15 + "#" * 15 + "\n" in text
+    assert "MFU" not in text
+
+
+def test_a_long_list_of_tasks_is_cut_short():
+    text = summarize(tasks_result({f"task{i}": {"start_s": 0, "end_s": 1} for i in range(1020)}))
+    assert "and 1,000 more" in text
+    assert "task20" not in text
+
+
+def test_names_are_shown_as_written_and_never_obeyed():
+    text = summarize(tasks_result({"[/red]梯度\x1b[2J": {"start_s": 0, "end_s": 1}}))
+    assert r"[/red]梯度\x1b[2J" in text
