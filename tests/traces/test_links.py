@@ -61,6 +61,6 @@ def test_a_step_without_traffic_has_no_busy_links():
 
 
 def test_rounding_never_reports_more_than_a_full_link():
-    step = timeline(10, on=cluster(8), link_classes=[[nic(0)]], moves=[({0: 700}, round(50 * GB / 700), 0, 10)])
+    step = timeline(10, on=cluster(8), link_classes=[[nic(0)]], moves=[({0: 700}, 50 * GB // 700 + 1, 0, 10)])
     [usage] = busiest(step)
     assert usage["utilization"] == usage["peak_utilization"] == 1
