@@ -1,1 +1,26 @@
-"""A discrete-event simulator of a GPU cluster training a large model."""
+"""A discrete-event simulator of a GPU cluster training a large model.
+
+    result = dessim.simulate(dessim.load("scenario.yaml"))
+    result.write_trace("out.json")
+
+The names exported here are the public interface. They load on first use, so that importing the package costs nothing.
+"""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dessim.api import DeadlockError, Result, Scenario, ScenarioError, load, simulate
+
+__all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "load", "simulate"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'dessim' has no attribute {name!r}")
+    from dessim import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

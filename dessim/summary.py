@@ -78,7 +78,7 @@ def _tasks(result: "Result") -> list[str]:
 
 
 def _links(result: "Result") -> list[str]:
-    busiest = sorted(result.links, key=lambda link: -link["utilization"])[:LINKS_SHOWN]
+    busiest = sorted(result.to_dict()["links"], key=lambda link: -link["utilization"])[:LINKS_SHOWN]
     rows = [
         [
             link["resource"],

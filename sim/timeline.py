@@ -16,7 +16,6 @@ class Flow:
     """
 
     group: Group
-    axis: str
     job: str
     links: Ints
     weights: Floats

@@ -69,11 +69,16 @@ class Cluster:
 
     def nic_of(self, gpus: Ints) -> Ints:
         node, local = np.divmod(gpus, self.gpus_per_node)
-        return node * self.nics_per_node + local * self.nics_per_node // self.gpus_per_node
+        return np.asarray(node * self.nics_per_node + local * self.nics_per_node // self.gpus_per_node)
 
     def leaf_of(self, nics: Ints) -> Ints:
         node, local = np.divmod(nics, self.nics_per_node)
-        return node // self.nodes_per_leaf * self.rails + local % self.rails
+        return np.asarray(node // self.nodes_per_leaf * self.rails + local % self.rails)
+
+    def climb(self, gpus: Ints) -> dict[LinkKind, Ints]:
+        """The resources that traffic from these GPUs passes on its way up the fabric."""
+        nics = self.nic_of(gpus)
+        return {"nic": nics, "uplink": self.leaf_of(nics)}
 
     @cached_property
     def tiers(self) -> dict[LinkKind, Tier]:
@@ -101,6 +106,20 @@ class Cluster:
     def healthy(self) -> Floats:
         """Each link's payload rate without faults."""
         return np.concatenate([np.full(tier.size, self.payload_rate(kind)) for kind, tier in self.tiers.items()])
+
+    def capacities(self) -> Floats:
+        """Each link's payload rate with its faults."""
+        capacities = self.healthy.copy()
+        for fault in self.link_faults:
+            capacities[fault.links] *= fault.factor
+        return capacities
+
+    def slowdowns(self) -> Floats:
+        """How many times as long compute takes on each GPU."""
+        slowdowns = np.ones(self.gpus)
+        for fault in self.gpu_faults:
+            slowdowns[fault.gpus] *= fault.slowdown
+        return slowdowns
 
     def payload_rate(self, kind: LinkKind) -> float:
         """What is left of a healthy link's rate after headers and flow control."""

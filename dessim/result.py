@@ -1,0 +1,143 @@
+"""What a simulation found."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dessim import frames
+from dessim.files import atomic_write
+from dessim.preparation import Setup
+from dessim.sim.program import NS_PER_S, Job, Task
+from dessim.sim.timeline import Timeline
+from dessim.traces import breakdown, links, memory
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 1
+# What the CUDA context, NCCL's buffers and the allocator's fragments take beside a job's tensors.
+RESERVE_BYTES = 3 * 2**30
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The fields of the JSON result, which docs/results.md describes. One that does not apply is None."""
+
+    format: int = FORMAT
+    description: str
+    step_time_s: float
+    tokens_per_s: float | None
+    gpus: int
+    simulated_gpus: int
+    parameters: int | None
+    active_parameters: int | None
+    model_flops: float | None
+    mfu: float | None
+    hfu: float | None
+    breakdown_s: dict[str, float]
+    communication_s: dict[str, float]
+    phases_s: dict[str, float]
+    sent_bytes: dict[str, float]
+    memory: dict[str, Any]
+    tasks: dict[str, dict[str, float]] | None
+    warnings: list[str]
+    _busiest_links: list[links.Usage] = field(repr=False)
+    _setup: Setup = field(repr=False)
+    _timeline: Timeline = field(repr=False)
+
+    @classmethod
+    def of(cls, setup: Setup, timeline: Timeline) -> "Result":
+        workload, step_s = setup.workload, timeline.step_ns / NS_PER_S
+        flops, peak_flops = workload.model_flops, step_s * timeline.gpus * setup.cluster.gpu.peak_flops["bf16"]
+        return cls(
+            description=f"{workload.description} on {timeline.gpus:,} x {setup.cluster.gpu.name}",
+            step_time_s=step_s,
+            tokens_per_s=workload.tokens / step_s if workload.tokens and step_s else None,
+            gpus=timeline.gpus,
+            simulated_gpus=len(timeline.classes),
+            parameters=workload.parameters,
+            active_parameters=workload.active_parameters,
+            model_flops=flops,
+            mfu=flops and flops / peak_flops,
+            hfu=flops and (flops + _recomputed_flops(workload.job)) / peak_flops,
+            breakdown_s=breakdown.breakdown_s(timeline),
+            communication_s=breakdown.communication_s(timeline),
+            phases_s=breakdown.phases_s(timeline),
+            sent_bytes=breakdown.sent_bytes(timeline),
+            memory=memory_of(setup),
+            tasks=_task_times(workload.named_tasks, timeline) if workload.named_tasks else None,
+            warnings=setup.warnings,
+            _busiest_links=links.busiest(timeline),
+            _setup=setup,
+            _timeline=timeline,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON result. Its `links` lists only the busiest; the attribute of that name has them all."""
+        public = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
+        return deepcopy(public | {"links": self._busiest_links})
+
+    def write_trace(self, path: str | os.PathLike[str], gpus: Sequence[int] | None = None) -> None:
+        """Write a .json, .json.gz or .pftrace file of these GPUs, or of one of each kind."""
+        from dessim.traces import export
+
+        suffix, chosen = export.check_suffix(path), export.choose_gpus(self._timeline, gpus)
+        with atomic_write(path) as file:
+            for message in export.write(self._timeline, file, suffix, chosen):
+                warnings.warn(message, stacklevel=2)
+
+    @cached_property
+    def timeline(self) -> "pd.DataFrame":
+        """A row for each task of each simulated GPU."""
+        return frames.timeline_frame(self._timeline)
+
+    @cached_property
+    def links(self) -> "pd.DataFrame":
+        """A row for each kind of link that carried traffic."""
+        return frames.links_frame(self._timeline)
+
+    @cached_property
+    def ops(self) -> "pd.DataFrame":
+        """A row for each operator and collective."""
+        return frames.ops_frame(self._timeline)
+
+
+def memory_of(setup: Setup) -> dict[str, Any]:
+    """The fullest GPU's memory. It follows from the programs' order alone."""
+    peaks = {program: memory.peak(program) for program in setup.workload.job.programs}
+    program, peak = max(peaks.items(), key=lambda entry: entry[1].total_bytes)
+    capacity_bytes = round(setup.cluster.gpu.memory_bytes)
+    return {
+        "peak_bytes": peak.total_bytes,
+        "fits": peak.total_bytes + RESERVE_BYTES <= capacity_bytes,
+        "capacity_bytes": capacity_bytes,
+        "reserve_bytes": RESERVE_BYTES,
+        "gpu": int(setup.workload.job.programs[program][0]),
+        "at_peak_bytes": peak.by_category,
+    }
+
+
+def _recomputed_flops(job: Job) -> float:
+    return sum(
+        len(gpus) * count * kernel.flops
+        for program, gpus in job.programs.items()
+        for task, count in zip(program.distinct, program.counts, strict=True)
+        if task.phase == "recompute"
+        for kernel in task.kernels
+    )
+
+
+def _task_times(named: dict[str, Task], timeline: Timeline) -> dict[str, dict[str, float]]:
+    """From a task's first start on any GPU to its last end."""
+    spans: dict[Task, tuple[int, int]] = {}
+    for each in timeline.classes:
+        for task, start, end in zip(each.program.tasks, each.start_ns.tolist(), each.end_ns.tolist(), strict=True):
+            first, last = spans.get(task, (start, end))
+            spans[task] = min(first, start), max(last, end)
+    return {
+        name: {"start_s": spans[task][0] / NS_PER_S, "end_s": spans[task][1] / NS_PER_S} for name, task in named.items()
+    }

@@ -1,0 +1,55 @@
+"""Say who waits for what when nothing can move."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dessim.sim.gpu import SimulatedGpu, Stream
+from dessim.topology.cluster import Cluster
+from dessim.topology.collective import Ints
+
+MOST_LINES = 12
+
+
+class DeadlockError(Exception):
+    """The step cannot end: tasks wait for one another, or for a link that stays dead."""
+
+
+def report(cluster: Cluster, gpus: list[SimulatedGpu], links: Ints, now_ns: int) -> DeadlockError:
+    """`links` holds the first link of each link class."""
+    stuck = sorted(
+        (_diagnose(cluster, gpu, index, links) for gpu in gpus for index in _current_tasks(gpu)),
+        key=lambda entry: entry[0],
+    )
+    lines = [line for _, line in stuck[:MOST_LINES]]
+    if len(stuck) > MOST_LINES:
+        lines.append(f"and {len(stuck) - MOST_LINES} more streams")
+    return DeadlockError("\n  ".join([f"deadlock at {now_ns / 1e6:g} ms: no task can go on", *lines]))
+
+
+def current_task(stream: Stream) -> int | None:
+    unfinished = stream.indices[np.frombuffer(stream.gpu.end_ns, np.int64)[stream.indices] < 0]
+    return int(unfinished[0]) if len(unfinished) else None
+
+
+def _current_tasks(gpu: SimulatedGpu) -> Iterator[int]:
+    return (index for index in map(current_task, gpu.streams) if index is not None)
+
+
+def _diagnose(cluster: Cluster, gpu: SimulatedGpu, index: int, links: Ints) -> tuple[int, str]:
+    """A line about one stuck task, and its place in the report: dead links first, since they explain the rest."""
+    task = gpu.program.tasks[index]
+    who = f"GPU {gpu.gpus[0]}, stream {task.stream}: {_name(gpu, index)}"
+    missing = [index - back for back in gpu.program.waits[index] if gpu.end_ns[index - back] < 0]
+    if missing:
+        return 1, f"{who} waits for " + " and ".join(_name(gpu, other) for other in missing)
+    communicator = gpu.launches[task].communicator
+    if communicator.absent:
+        return 2, f"{who} waits for its other members to arrive"
+    link = links[communicator.network.bottleneck(communicator)]
+    return 0, f"{who} cannot move, because {cluster.resource_name(link)} is dead"
+
+
+def _name(gpu: SimulatedGpu, index: int) -> str:
+    task, microbatch = gpu.program.tasks[index], gpu.program.microbatches[index]
+    return f"'{task.name}'" + (f" of stage {task.stage}, microbatch {microbatch}" if microbatch >= 0 else "")

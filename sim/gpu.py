@@ -1,0 +1,63 @@
+"""A GPU and its streams."""
+
+from array import array
+
+from simpy import Environment, Event, Timeout
+
+from dessim.sim.communicator import Launch
+from dessim.sim.network import Process
+from dessim.sim.program import Program, Task
+from dessim.sim.work import Work
+from dessim.topology.collective import Ints
+
+FULL_SPEED = 1 << 40
+
+
+class SimulatedGpu:
+    """Runs one program, for a class of GPUs, and notes when each task starts and ends."""
+
+    def __init__(self, env: Environment, gpus: Ints, program: Program, slowdown: float) -> None:
+        self.env, self.gpus, self.program = env, gpus, program
+        self.speed = round(FULL_SPEED / slowdown)
+        self.launches: dict[Task, Launch] = {}
+        self.start_ns, self.end_ns, self.transfer = (array("q", [-1]) * len(program.tasks) for _ in range(3))
+        self.awaited: dict[int, Event] = {}
+        self.streams = [Stream(self, indices) for indices in program.streams.values()]
+
+
+class Stream(Work):
+    """Runs its tasks in order, as a CUDA stream does. As `Work`, it is the compute task in progress."""
+
+    __slots__ = ("gpu", "indices")
+
+    def __init__(self, gpu: SimulatedGpu, indices: Ints) -> None:
+        super().__init__(gpu.env)
+        self.gpu, self.indices = gpu, indices
+
+    def run(self) -> Process:
+        # Local names, because this loop is where a simulation spends its time.
+        env, gpu = self.env, self.gpu
+        tasks, waits, launches, awaited = gpu.program.tasks, gpu.program.waits, gpu.launches, gpu.awaited
+        start_ns, end_ns, transfer = gpu.start_ns, gpu.end_ns, gpu.transfer
+        now = int(env.now)
+        for index in self.indices.data:
+            task = tasks[index]
+            for back in waits[index]:
+                if end_ns[index - back] < 0:
+                    yield awaited.get(index - back) or awaited.setdefault(index - back, Event(env))
+                    now = int(env.now)
+            if task.not_before_ns > now:
+                yield Timeout(env, task.not_before_ns - now)
+                now = task.not_before_ns
+            if task.collective is None:
+                start_ns[index] = now
+                if task.work_ns:
+                    yield self.begin(now, task.work_ns * FULL_SPEED, gpu.speed)
+                    now = self.end_ns
+            else:
+                launch = launches[task]
+                start_ns[index], transfer[index] = yield launch.communicator.arrive(now, launch)
+                now = int(env.now)
+            end_ns[index] = now
+            if index in awaited:
+                awaited.pop(index).succeed()

@@ -1,0 +1,150 @@
+"""Links, shared among the transfers that are under way."""
+
+from array import array
+from collections.abc import Generator, Iterable
+from typing import Any
+
+import numpy as np
+from simpy import Environment, Event
+
+from dessim.sim.fairness import fair_rates
+from dessim.sim.timeline import Flow, Share, Traffic
+from dessim.sim.work import Work
+from dessim.topology.collective import Floats
+
+Process = Generator[Event, Any, None]
+Pace = tuple[int, int]  # a rate, and the number of its Share
+STALLED: Pace = (0, -1)
+MOST_RIVALS = 16  # named for one share; thousands of flows may meet on a link
+
+
+class Route:
+    """A flow, as the network needs it: only the links that can bind, and who else is on them."""
+
+    __slots__ = ("alone", "bundles", "flow", "links", "weights")
+
+    def __init__(self, flow: Flow, can_bind: np.ndarray) -> None:
+        self.flow = flow
+        self.links, self.weights = flow.links[can_bind[flow.links]], flow.weights[can_bind[flow.links]]
+        self.bundles: list[dict[Transfer, None]] = []
+        self.alone: Pace | None = None
+
+
+class Transfer(Work):
+    """What a communicator has on the wire. It carries one collective at a time, so the object is used again."""
+
+    __slots__ = ("number", "paced_ns", "route", "share")
+
+    number: int
+    route: Route
+    share: int
+    paced_ns: int
+
+
+class Network:
+    """A transfer that is alone on its links runs at a known pace. The `share` process wakes when transfers meet."""
+
+    def __init__(self, env: Environment, capacity: Floats, routes: list[Route]) -> None:
+        self.env, self.capacity = env, capacity
+        self._shares: list[Share] = []
+        self._log = array("q")
+        self._solved: dict[frozenset[Route], dict[Route, Pace]] = {}
+        self._unsettled: list[Transfer] = []
+        self._wake = Event(env)
+        _bundle(routes)
+        env.process(self._share())
+
+    def start(self, now: int, transfer: Transfer, route: Route, amount: int) -> Event:
+        """Put a transfer on its links. The caller calls `stop` when the returned event comes."""
+        if any(route.bundles):
+            pace = STALLED
+            self._unsettle((transfer,))
+        else:
+            pace = route.alone = route.alone or self._solve([route])[route]
+        for bundle in route.bundles:
+            bundle[transfer] = None
+        transfer.route, transfer.paced_ns = route, now
+        rate, transfer.share = pace
+        return transfer.begin(now, amount, rate)
+
+    def stop(self, now: int, transfer: Transfer) -> None:
+        self._log.extend((transfer.share, transfer.number, transfer.paced_ns, now))
+        for bundle in transfer.route.bundles:
+            del bundle[transfer]
+            if bundle:
+                self._unsettle(bundle)
+
+    def bottleneck(self, transfer: Transfer) -> int:
+        return self._shares[transfer.share].bottleneck
+
+    def traffic(self) -> Traffic:
+        log = np.frombuffer(self._log, np.int64).reshape(-1, 4)
+        return Traffic(self._shares, *log[log[:, 3] > log[:, 2]].T)
+
+    def _unsettle(self, transfers: Iterable[Transfer]) -> None:
+        if not self._unsettled:
+            self._wake.succeed()
+        self._unsettled.extend(transfers)
+
+    def _share(self) -> Process:
+        env = self.env
+        while True:
+            yield self._wake
+            now = int(env.now)
+            unsettled, self._unsettled, self._wake = self._unsettled, [], Event(env)
+            settled: set[Transfer] = set()
+            for transfer in unsettled:
+                if transfer not in settled and transfer.end_ns > now:
+                    rivals = _in_contention(transfer)
+                    settled.update(rivals)
+                    self._settle(now, rivals)
+
+    def _settle(self, now: int, transfers: list[Transfer]) -> None:
+        routes = [transfer.route for transfer in transfers]
+        key = frozenset(routes)
+        paces = self._solved.get(key) or self._solved.setdefault(key, self._solve(routes))
+        for transfer in transfers:
+            rate, share = paces[transfer.route]
+            if share != transfer.share and transfer.end_ns > now:
+                if now > transfer.paced_ns:
+                    self._log.extend((transfer.share, transfer.number, transfer.paced_ns, now))
+                transfer.share, transfer.paced_ns = share, now
+                transfer.pace(now, rate)
+
+    def _solve(self, routes: list[Route]) -> dict[Route, Pace]:
+        user = np.arange(len(routes)).repeat([len(route.links) for route in routes])
+        link = np.concatenate([route.links for route in routes])
+        links, resource = np.unique(link, return_inverse=True)
+        weight = np.concatenate([route.weights for route in routes])
+        rates, frozen_by = fair_rates(user, resource, weight, self.capacity[links], len(routes))
+        flows_on = {full: [routes[index].flow for index in user[resource == full]] for full in set(frozen_by.tolist())}
+        paces = {}
+        for route, rate, full in zip(routes, rates.tolist(), frozen_by.tolist(), strict=True):
+            paces[route] = round(rate), len(self._shares)
+            rivals = tuple(flow for flow in flows_on[full][: MOST_RIVALS + 1] if flow is not route.flow)
+            self._shares.append(Share(route.flow, round(rate), int(links[full]), rivals))
+        return paces
+
+
+def _bundle(routes: list[Route]) -> None:
+    """Links with the same routes over them are busy together, so one record of their transfers serves for all."""
+    routes_on: dict[int, list[Route]] = {}
+    for route in routes:
+        for link in route.links.tolist():
+            routes_on.setdefault(link, []).append(route)
+    for users in dict.fromkeys(map(tuple, routes_on.values())):
+        bundle: dict[Transfer, None] = {}
+        for route in users:
+            route.bundles.append(bundle)
+
+
+def _in_contention(transfer: Transfer) -> list[Transfer]:
+    """The transfers that are tied to this one by a chain of shared links."""
+    found, members, visited = [transfer], {transfer}, set()
+    for member in found:
+        for bundle in member.route.bundles:
+            if len(bundle) > 1 and id(bundle) not in visited:
+                visited.add(id(bundle))
+                found += [rival for rival in bundle if rival not in members]
+                members.update(bundle)
+    return found

@@ -1,0 +1,85 @@
+"""From a scenario's `cluster` and `faults` to a Cluster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from dessim.scenarios import limits, schema
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.topology.cluster import Cluster, GpuFault, LinkFault, LinkKind
+from dessim.topology.gpu import Gpu, load_gpu
+
+MOST_MESH_GPUS = 16  # every pair has a link of its own
+
+
+def build_cluster(given: schema.Cluster) -> Cluster:
+    """The cluster without its faults."""
+    gpu = _gpu(given.gpu)
+    gpus_per_node = given.gpus_per_node or gpu.gpus_per_node
+    cluster = Cluster(
+        gpu=gpu,
+        nodes=given.nodes,
+        gpus_per_node=gpus_per_node,
+        nvlink_bandwidth=given.nvlink.bandwidth or gpu.nvlink_bandwidth,
+        domain=given.nvlink.domain or gpu.rack_domain or gpus_per_node,
+        mesh=given.nvlink.kind == "mesh" if given.nvlink.kind else gpu.mesh,
+        nic_bandwidth=given.nic.bandwidth or gpu.nic_bandwidth,
+        nics_per_node=given.nic.per_node or gpus_per_node,
+        rail=given.fabric.kind == "rail",
+        nodes_per_leaf=given.fabric.nodes_per_leaf,
+        oversubscription=given.fabric.oversubscription,
+        ideal=given.ideal,
+    )
+    if problems := list(_check(cluster)):
+        raise ScenarioError(problems)
+    return cluster
+
+
+def _gpu(given: schema.Gpu) -> Gpu:
+    preset = load_gpu(given.preset)
+    return replace(
+        preset,
+        memory_bytes=given.memory or preset.memory_bytes,
+        hbm_bandwidth=given.hbm_bandwidth or preset.hbm_bandwidth,
+        compute_scale=given.compute_scale,
+    )
+
+
+def _check(cluster: Cluster) -> Iterator[Problem]:
+    per_node, domain = cluster.gpus_per_node, cluster.domain
+    if cluster.gpus > limits.GPUS:
+        message = f"{cluster.nodes:,} nodes of {per_node} make {cluster.gpus:,} GPUs; the limit is {limits.GPUS:,}."
+        yield Problem("cluster.nodes", message)
+    if domain % per_node and per_node % domain:
+        message = f"{domain} is neither a divisor nor a multiple of the {per_node} GPUs in a node. Try {per_node}."
+        yield Problem("cluster.nvlink.domain", message)
+    if cluster.mesh and domain > MOST_MESH_GPUS:
+        message = f"a mesh joins at most {MOST_MESH_GPUS} GPUs, but the domain has {domain}. Use switch."
+        yield Problem("cluster.nvlink.kind", message)
+    if cluster.nics_per_node > per_node:
+        joined = cluster.nic_bandwidth * cluster.nics_per_node / per_node * 8 / 1e9
+        hint = f"Write {per_node} NICs of {joined:g} Gb/s."
+        message = f"{cluster.nics_per_node} is more than the {per_node} GPUs in a node. {hint}"
+        yield Problem("cluster.nic.per_node", message)
+
+
+def with_faults(cluster: Cluster, faults: Sequence[schema.Fault]) -> Cluster:
+    if problems := [problem for index, fault in enumerate(faults) for problem in _check_fault(cluster, index, fault)]:
+        raise ScenarioError(problems)
+    gpu_faults, link_faults = [], []
+    for fault in faults:
+        if fault.gpu is not None and fault.slowdown is not None:
+            gpu_faults.append(GpuFault(np.array(fault.gpu), fault.slowdown))
+        for kind in get_args(LinkKind):
+            if (resources := getattr(fault, kind)) is not None and fault.bandwidth is not None:
+                link_faults.append(LinkFault(cluster.links_of(kind, np.array(resources)), fault.bandwidth))
+    return replace(cluster, gpu_faults=tuple(gpu_faults), link_faults=tuple(link_faults))
+
+
+def _check_fault(cluster: Cluster, index: int, fault: schema.Fault) -> Iterator[Problem]:
+    counts = {"gpu": cluster.gpus} | {kind: tier.resources for kind, tier in cluster.tiers.items()}
+    for kind, count in counts.items():
+        if (highest := max(getattr(fault, kind) or [-1])) >= count:
+            yield Problem(f"faults[{index}].{kind}", f"there is no {kind} {highest}: the cluster has 0 to {count - 1}.")

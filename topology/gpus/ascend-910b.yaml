@@ -1,0 +1,10 @@
+# Dense peaks and link rates (per direction) from public reports; the maker publishes no full data sheet. Memory is what a program can allocate.
+description: Huawei Ascend 910B, 64 GB
+peak_tflops: {bf16: 320}
+memory: 64 GiB
+hbm_bandwidth: 1600 GB/s
+sms: 24
+gpus_per_node: 8
+nvlink: {bandwidth: 196 GB/s, kind: mesh}
+nic: 200 Gb/s
+unverified: [peak_tflops, hbm_bandwidth, sms, nvlink]

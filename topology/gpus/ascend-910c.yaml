@@ -1,0 +1,10 @@
+# Dense peaks and link rates (per direction) from public reports; the maker publishes no full data sheet. Memory is what a program can allocate.
+description: Huawei Ascend 910C, 128 GB
+peak_tflops: {bf16: 752}
+memory: 128 GiB
+hbm_bandwidth: 3200 GB/s
+sms: 48
+gpus_per_node: 8
+nvlink: {bandwidth: 392 GB/s, domain: 384}
+nic: 400 Gb/s
+unverified: [peak_tflops, hbm_bandwidth, sms, nvlink]

@@ -1,0 +1,10 @@
+# Dense peaks and link rates (per direction) from the maker's data sheet. Memory is what a program can allocate.
+description: NVIDIA GB200 NVL72, 186 GB
+peak_tflops: {fp32: 80, bf16: 2500, fp8: 5000, fp4: 10000}
+memory: 184 GiB
+hbm_bandwidth: 8000 GB/s
+sms: 152
+gpus_per_node: 4
+nvlink: {bandwidth: 900 GB/s, domain: 72}
+nic: 800 Gb/s
+unverified: [sms]

@@ -1,0 +1,10 @@
+# Dense peaks and link rates (per direction) from the maker's data sheet. Memory is what a program can allocate.
+description: AMD Instinct MI300X, 192 GB
+peak_tflops: {fp32: 163.4, bf16: 1307, fp8: 2610}
+memory: 192 GiB
+hbm_bandwidth: 5300 GB/s
+sms: 304
+gpus_per_node: 8
+nvlink: {bandwidth: 448 GB/s, kind: mesh}
+nic: 400 Gb/s
+unverified: [nic]

@@ -1,0 +1,102 @@
+"""Patterns of traffic. Each puts loads on links for one byte of a transfer, and never lists an algorithm's steps."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from dessim.topology.collective import Floats, Group, Ints
+from dessim.topology.exchange import exchange
+from dessim.topology.routes import Loads
+
+
+class Pattern(Protocol):
+    """Hashable, so that transfers of one pattern share their loads."""
+
+    def load(self, loads: Loads, group: Group) -> Floats | float:
+        """Add one byte's loads, and return each communicator's bytes on its largest connection."""
+
+
+def rows_of(group: Group) -> tuple[Ints, Ints]:
+    """Each lane's communicator, and its members."""
+    communicators, lanes, ranks = group.members.shape
+    return np.arange(communicators).repeat(lanes), group.members.reshape(-1, ranks)
+
+
+class Stops(NamedTuple):
+    """A group's members, flattened, as runs of neighbours in one NVLink domain. Each array has an entry a member."""
+
+    owner: Ints
+    gpu: Ints
+    first: Ints  # the index at which its run starts
+    size: Ints  # of its run
+    next_first: Ints  # the index at which its lane's next run starts, going round
+    rings: Ints  # its lane's shortest run: one ring can enter and leave through each of that many NICs
+
+    @classmethod
+    def of(cls, group: Group, domain: int) -> "Stops":
+        owner, members = rows_of(group)
+        ranks = group.ranks
+        starts = np.diff(members // domain, axis=1, prepend=-1).ravel() != 0
+        firsts = np.flatnonzero(starts)
+        run = np.cumsum(starts) - 1
+        first, size = firsts[run], np.diff(firsts, append=members.size)[run]
+        next_first = first // ranks * ranks + (first + size) % ranks
+        rings = size.reshape(-1, ranks).min(axis=1).repeat(ranks)
+        return cls(owner.repeat(ranks), members.ravel(), first, size, next_first, rings)
+
+    @property
+    def position(self) -> Ints:
+        return np.arange(len(self.gpu)) - self.first
+
+    @property
+    def exit_share(self) -> Floats:
+        """The fraction of the rings that leave the domain through each member."""
+        return np.where((self.next_first != self.first) & (self.position < self.rings), 1 / self.rings, 0.0)
+
+    def across(self, loads: Loads, amount: Floats) -> None:
+        """From each member to its counterpart in the next domain."""
+        loads.connect(self.owner, self.gpu, self.gpu[self.next_first + self.position % self.rings], amount)
+
+    def around(self, loads: Loads, amount: Floats) -> None:
+        """From each member to the next in its domain; on a mesh the rings take every pair's link."""
+        peers = np.maximum(self.size - 1, 1) if loads.cluster.mesh else np.ones_like(self.size)
+        for hop in range(1, peers.max() + 1):
+            target = self.gpu[self.first + (self.position + hop) % self.size]
+            loads.connect(self.owner, self.gpu, target, amount * (hop <= peers) / peers)
+
+    def largest(self, amount: Floats) -> Floats:
+        """Each communicator's largest amount, or 1 where it has none."""
+        most = amount.reshape(self.owner[-1] + 1, -1).max(axis=1)
+        return np.where(most > 0, most, 1.0)
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Every rank passes a byte to the next, over rings that are rotated so that each has its own NIC."""
+
+    def load(self, loads: Loads, group: Group) -> Floats:
+        stops = Stops.of(group, loads.cluster.domain)
+        leaving = stops.exit_share
+        stops.across(loads, leaving)
+        stops.around(loads, 1 - leaving)
+        return stops.largest(leaving)
+
+
+@dataclass(frozen=True)
+class Direct:
+    """Rank 0 sends a byte to rank 1."""
+
+    def load(self, loads: Loads, group: Group) -> float:
+        owner, members = rows_of(group)
+        loads.connect(owner, members[:, 0], members[:, 1], np.ones(len(owner)))
+        return 1.0
+
+
+@dataclass(frozen=True)
+class AllToAll:
+    """Every rank deals a byte out among all ranks."""
+
+    def load(self, loads: Loads, group: Group) -> float:
+        exchange(loads, *rows_of(group), np.ones(group.ranks), np.full(group.ranks, 1 / group.ranks))
+        return 1 / group.ranks

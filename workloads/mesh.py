@@ -1,0 +1,77 @@
+"""The degrees of parallelism, and the groups of GPUs that they make."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import lcm
+
+import numpy as np
+
+from dessim.scenarios import schema
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.topology.collective import Group, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Ranks count tp fastest, then dp, then pp. Expert layers regroup each stage's GPUs as ep, then expert dp."""
+
+    gpus: Ints  # the cluster's number of each rank
+    tp: int = 1
+    pp: int = 1
+    ep: int = 1
+    sequence_parallel: bool = False
+
+    @classmethod
+    def of(cls, gpus: Ints, parallel: schema.Parallel) -> "Mesh":
+        if problems := list(_check(len(gpus), parallel)):
+            raise ScenarioError(problems)
+        sequence_parallel = parallel.tp > 1 and parallel.sequence_parallel is not False
+        return cls(gpus, parallel.tp, parallel.pp, parallel.ep, sequence_parallel)
+
+    @property
+    def dp(self) -> int:
+        return len(self.gpus) // (self.tp * self.pp)
+
+    def stage(self, rank: int) -> Ints:
+        """The GPUs of one pipeline rank."""
+        return np.asarray(self.gpus.reshape(self.pp, -1)[rank])
+
+    def groups(self, rank: int) -> dict[str, Group]:
+        """A pipeline rank's groups. GPUs that compute in lockstep also reduce their gradients as one transfer."""
+        dense, experts = self.stage(rank).reshape(-1, self.tp), self.stage(rank).reshape(-1, self.ep)
+        return {
+            "tp": Group("tp", dense[:, None, :]),
+            "ep": Group("ep", experts[:, None, :]),
+            "dp": Group("dp", dense.T[None]),
+            "dp experts": Group("dp", experts.T[None]),
+        }
+
+    def between(self, source: int, target: int) -> Group:
+        """Each GPU of one pipeline rank with its peer in another. A TP or EP group's sends are one transfer."""
+        pairs = np.stack([self.stage(source), self.stage(target)], axis=-1)
+        return Group("pp", pairs.reshape(-1, lcm(self.tp, self.ep), 2))
+
+
+def divisors_near(number: int, wanted: int) -> str:
+    """A hint with the divisors of `number` on either side of `wanted`."""
+    small = [each for each in range(1, int(number**0.5) + 1) if number % each == 0]
+    divisors = sorted({*small, *(number // each for each in small)})
+    near = [each for each in divisors if each < wanted][-1:] + [each for each in divisors if each > wanted][:1]
+    return f"Try {' or '.join(map(str, near))}."
+
+
+def _check(gpus: int, parallel: schema.Parallel) -> Iterator[Problem]:
+    tp, pp, ep = parallel.tp, parallel.pp, parallel.ep
+    if gpus % (tp * pp):
+        key, room = ("tp", gpus) if gpus % tp else ("pp", gpus // tp)
+        hint = divisors_near(room, getattr(parallel, key))
+        yield Problem(f"parallel.{key}", f"tp {tp} x pp {pp} = {tp * pp} does not divide the {gpus} GPUs. {hint}")
+        return
+    if parallel.dp not in (None, dp := gpus // (tp * pp)):
+        yield Problem(
+            "parallel.dp", f"is {parallel.dp}, but {gpus} GPUs / (tp {tp} x pp {pp}) make {dp}. Leave it out."
+        )
+    if gpus // pp % ep:
+        yield Problem(
+            "parallel.ep", f"{ep} does not divide a stage's {gpus // pp} GPUs. {divisors_near(gpus // pp, ep)}"
+        )

@@ -1,0 +1,37 @@
+"""A model as operators. Written, captured and edited models all take this form."""
+
+from dataclasses import dataclass
+
+from dessim.workloads.operators.base import Operator
+
+HIDDEN = "hidden"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Operators in order. The last one's output passes to later layers under the name `gives`."""
+
+    name: str
+    operators: tuple[Operator, ...]
+    gives: str = HIDDEN
+    block: bool = True  # one of the model's numbered layers, which are dealt to the stages
+
+    @property
+    def reads(self) -> set[str]:
+        """The tensors that it takes from earlier layers."""
+        own = {operator.name for operator in self.operators}
+        return {name for operator in self.operators for name in operator.inputs} - own
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Layers in order. Layers that are alike are one object."""
+
+    name: str
+    layers: tuple[Layer, ...]
+    experts: int = 0
+    top_k: int = 0
+
+    @property
+    def blocks(self) -> int:
+        return sum(layer.block for layer in self.layers)

@@ -1,0 +1,69 @@
+"""What every kind of operator provides: a sharding rule, and the work that follows from it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from dessim.scenarios.errors import Problem
+from dessim.workloads.layout import Layout, Need, Tensor
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Step
+
+
+class Parameter(NamedTuple):
+    """One rank's share of a weight: `copies` matrices of `rows` x `columns`."""
+
+    component: str
+    rows: int
+    columns: int = 1
+    copies: int = 1
+    partial_over_tp: bool = False  # every TP rank holds it whole, but sees only part of the data
+    shared_as: str = ""  # weights with one name here are one weight, as tied embeddings are
+
+    @property
+    def elements(self) -> int:
+        return self.rows * self.columns * self.copies
+
+
+@dataclass(frozen=True)
+class Effect:
+    """What an operator does on one rank, for one microbatch."""
+
+    output: Tensor
+    forward: Sequence[Step] = ()
+    input_gradient: Sequence[Step] = ()
+    weight_gradient: Sequence[Step] = ()
+    parameters: Sequence[Parameter] = ()
+    saves_inputs: bool = False
+    saves_output: bool = False
+    saves_bytes: float = 0  # of its own: statistics, masks, scores
+    scratch_bytes: float = 0  # needed only while it runs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operator:
+    kind: ClassVar[str]
+
+    name: str
+    inputs: tuple[str, ...] = ()  # earlier operators of its layer, or tensors that pass between layers
+    component: str = "other"
+    parts: tuple[str, ...] = ()  # the names under which it can be recomputed
+
+    def need(self, given: Layout, site: Site) -> Need:
+        """The layout that it needs of an input. By default any will do but a partial sum."""
+        return Need(site.residual if given.tp == "partial" else given)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        """Its work on inputs that lie as it needs."""
+        raise NotImplementedError
+
+    def check(self, site: Site) -> Iterator[Problem]:
+        """Why it cannot be split as the mesh asks."""
+        yield from ()
+
+
+def shape_of(tensor: Tensor, site: Site) -> str:
+    """A rank's share of a tensor, for people to read."""
+    batch, rows = site.training.micro_batch, site.rows(tensor)
+    tokens = f"{rows:.0f}" if tensor.layout.at_experts else f"{batch}, {rows / batch:.0f}"
+    return f"[{tokens}, {site.width(tensor)}]"

@@ -1,0 +1,57 @@
+"""Routing tokens to experts and back. The experts themselves are linear layers on tensors that lie at the experts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from dessim.scenarios.errors import Problem
+from dessim.workloads.layout import Layout, Need, Tensor
+from dessim.workloads.mesh import divisors_near
+from dessim.workloads.operators.base import Effect
+from dessim.workloads.operators.pointwise import Pointwise
+from dessim.workloads.site import Site
+
+
+@dataclass(frozen=True, kw_only=True)
+class TopK(Pointwise):
+    """Chooses each token's experts from the router's scores."""
+
+    kind: ClassVar[str] = "top_k"
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(Layout("seq"))
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        moved = 4 * site.size_bytes(inputs[0])  # read and written in FP32
+        forward, backward = self.kernels(site, inputs[0], moved, moved)
+        return Effect(inputs[0], forward, backward, saves_inputs=True, saves_output=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Permute(Pointwise):
+    """Sorts the rows that a rank received by its local experts. Its backward is an unpermute."""
+
+    kind: ClassVar[str] = "permute"
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(Layout("replicated", at_experts=True))
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        moved = 2 * site.size_bytes(inputs[0])
+        forward, backward = self.kernels(site, inputs[0], moved, moved)
+        return Effect(inputs[0], forward, backward)
+
+    def check(self, site: Site) -> Iterator[Problem]:
+        experts, ep = site.experts, site.mesh.ep
+        if experts % ep:
+            yield Problem("parallel.ep", f"{ep} does not divide the {experts} experts. {divisors_near(experts, ep)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpermute(Permute):
+    """Puts the experts' outputs back in the order in which the rows came."""
+
+    kind: ClassVar[str] = "unpermute"
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(given)

@@ -1,0 +1,100 @@
+"""Operators that work on each token alone. Memory bandwidth bounds them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from dessim.workloads.layout import Axis, Layout, Need, Tensor, width_of
+from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_of
+from dessim.workloads.precision import ACTIVATION_BYTES
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Step
+
+STATISTIC_BYTES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pointwise(Operator):
+    def kernels(self, site: Site, tensor: Tensor, forward_bytes: float, backward_bytes: float) -> list[list[Step]]:
+        """The forward's steps and the backward's."""
+        shape = shape_of(tensor, site)
+        return [
+            [site.cost.streaming(name, self.kind, size_bytes, shape)] if size_bytes else []
+            for name, size_bytes in ((self.name, forward_bytes), (f"{self.name} grad", backward_bytes))
+        ]
+
+
+def _bytes_of(axes: tuple[str, ...], tensor: Tensor, site: Site) -> float:
+    """The size of the named axes of a tensor, or of all of it."""
+    chosen = tuple(axis for axis in tensor.features if not axes or axis.name in axes)
+    return site.size_bytes(replace(tensor, features=chosen))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Norm(Pointwise):
+    """Normalises each token, or with `heads` each head of those axes. Its statistics stay with their tokens."""
+
+    kind: ClassVar[str] = "norm"
+
+    bias: bool = False
+    heads: tuple[str, ...] = ()
+
+    def need(self, given: Layout, site: Site) -> Need:
+        usable = ("seq", "replicated", "features") if self.heads else ("seq", "replicated")
+        return Need(given if given.tp in usable else site.residual)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        (source,) = inputs
+        size_bytes = _bytes_of(self.heads, source, site)
+        widths = [axis.size for axis in source.features if axis.name in self.heads] or [width_of(source.features)]
+        statistics_bytes = size_bytes / ACTIVATION_BYTES / widths[0] * STATISTIC_BYTES * (1 + self.bias)
+        scale = Parameter(self.component, sum(widths), 1, 1 + self.bias, source.layout.tp != "replicated")
+        forward, backward = self.kernels(site, source, 2 * size_bytes, 3 * size_bytes)
+        return Effect(source, forward, backward, parameters=[scale], saves_inputs=True, saves_bytes=statistics_bytes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rotary(Pointwise):
+    """Rotary position embedding of the named axes."""
+
+    kind: ClassVar[str] = "rotary"
+
+    heads: tuple[str, ...] = ()
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        size_bytes = _bytes_of(self.heads, inputs[0], site)
+        forward, backward = self.kernels(site, inputs[0], 2 * size_bytes, 2 * size_bytes)
+        return Effect(inputs[0], forward, backward)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activation(Pointwise):
+    """GELU or the like. A gated one, such as SwiGLU, reads twice the width that it writes."""
+
+    kind: ClassVar[str] = "activation"
+
+    features: tuple[Axis, ...]
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        output = replace(inputs[0], features=self.features)
+        read, written = sum(map(site.size_bytes, inputs)), site.size_bytes(output)
+        forward, backward = self.kernels(site, output, read + written, 2 * read + written)
+        return Effect(output, forward, backward, saves_inputs=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Add(Pointwise):
+    """Adds branches to the residual stream. In the backward pass, the branches' gradients are added."""
+
+    kind: ClassVar[str] = "add"
+
+    dropout: bool = False
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(site.residual)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        size_bytes, mask_bytes = site.size_bytes(inputs[0]), site.elements(inputs[0]) * self.dropout
+        moved = (len(inputs) + 1) * size_bytes + mask_bytes
+        forward, backward = self.kernels(site, inputs[0], moved, moved + 2 * size_bytes * self.dropout)
+        return Effect(inputs[0], forward, backward, saves_bytes=mask_bytes)

@@ -1,0 +1,60 @@
+"""The two ends of a language model: the embedding and the loss. Both split the vocabulary."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from dessim.workloads.layout import Axis, Layout, Need, Tensor, width_of
+from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_of
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Exchange, Step
+
+FP32_BYTES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding(Operator):
+    """Each rank looks up the tokens in its part of the vocabulary, which leaves a partial sum."""
+
+    kind: ClassVar[str] = "embedding"
+
+    vocab: int
+    features: tuple[Axis, ...]
+    positions: int = 0
+    shared_as: str = ""
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        output = Tensor(self.features, site.training.seq_len or 0, Layout("partial"))
+        hidden, size_bytes, shape = site.width(output), site.size_bytes(output), shape_of(output, site)
+        vocab = width_of((Axis("vocab", self.vocab),), site.mesh.tp)
+        table = Parameter(self.component, hidden, vocab, shared_as=self.shared_as)
+        return Effect(
+            output,
+            forward=[site.cost.streaming(self.name, self.kind, 2 * size_bytes, shape)],
+            weight_gradient=[site.cost.streaming(f"{self.name} wgrad", self.kind, 5 * size_bytes, shape)],
+            parameters=[table, Parameter(self.component, hidden, self.positions)],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss(Operator):
+    """Cross-entropy. It keeps the softmax of the logits in FP32, and ranks exchange only three numbers a token."""
+
+    kind: ClassVar[str] = "loss"
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(Layout("features"))
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        (logits,) = inputs
+        softmax_bytes, shape = site.elements(logits) * FP32_BYTES, shape_of(logits, site)
+        moved = site.size_bytes(logits) + softmax_bytes
+        forward: list[Step] = [site.cost.streaming(self.name, self.kind, moved + 2 * softmax_bytes, shape)]
+        if site.mesh.tp > 1:
+            forward.append(Exchange("loss statistics", "all_reduce", "tp", 3 * site.rows(logits) * FP32_BYTES))
+        return Effect(
+            Tensor((Axis("loss", 1),), logits.length, site.residual),
+            forward,
+            input_gradient=[site.cost.streaming(f"{self.name} grad", self.kind, moved, shape)],
+            saves_bytes=softmax_bytes,
+        )

@@ -1,0 +1,66 @@
+"""The collectives that take a tensor from one layout to another."""
+
+from dataclasses import dataclass, replace
+
+from dessim.topology.collective import Op
+from dessim.workloads.layout import Layout, Need, Placement, Tensor
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Exchange, Step
+
+
+@dataclass(frozen=True)
+class Move:
+    """A mismatch between what one operator gives and the next needs, and what it costs in each pass."""
+
+    producer: str
+    consumer: str
+    before: Tensor
+    after: Tensor
+    forward: list[Step]
+    backward: list[Step]
+
+
+def reshard(producer: str, consumer: str, tensor: Tensor, need: Need, site: Site) -> Move:
+    """The gradient makes the way back: that of a partial sum is replicated, and any other lies as its tensor does."""
+    gradient = tensor.placed(replace(need.layout, tp="partial") if need.partial_gradient else _gradient_of(need.layout))
+    forward = _convert(producer, tensor, need.layout, site)
+    backward = _convert(f"{producer} grad", gradient, _gradient_of(tensor.layout), site)
+    return Move(producer, consumer, tensor, tensor.placed(need.layout), forward, backward)
+
+
+def _gradient_of(layout: Layout) -> Layout:
+    return replace(layout, tp="replicated") if layout.tp == "partial" else layout
+
+
+def _convert(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step]:
+    if tensor.layout.at_experts == layout.at_experts:
+        return [] if layout.at_experts else _over_tp(name, tensor, layout, site)
+    # Each rank routes its own part of the sequence.
+    own = tensor.placed(Layout("seq"))
+    if layout.at_experts:
+        return _over_tp(name, tensor, own.layout, site) + _over_ep("dispatch", own, site)
+    return _over_ep("combine", own, site)[::-1] + _over_tp(name, own, layout, site)
+
+
+def _over_tp(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step]:
+    op = collective_for(tensor.layout.tp, layout.tp)
+    if op is None or site.mesh.tp == 1:
+        return []
+    return [Exchange(name, op, "tp", max(site.size_bytes(tensor), site.size_bytes(tensor.placed(layout))))]
+
+
+def collective_for(have: Placement, want: Placement) -> Op | None:
+    if have in (want, "replicated"):
+        return None
+    if have == "partial":
+        return "all_reduce" if want == "replicated" else "reduce_scatter"
+    return "all_gather" if want == "replicated" else "all_to_all"
+
+
+def _over_ep(name: str, own: Tensor, site: Site) -> list[Step]:
+    """A copy of each token for each expert that it chose, laid out by destination, then exchanged."""
+    if site.mesh.ep == 1:
+        return []
+    copies_bytes = site.top_k * site.size_bytes(own)
+    pack = site.cost.streaming(f"{name} copies", "permute", site.size_bytes(own) + copies_bytes)
+    return [pack, Exchange(name, "all_to_all", "ep", copies_bytes)]

@@ -1,0 +1,78 @@
+"""Apply each operator's sharding rule along a layer. Collectives appear wherever two operators disagree."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from dessim.workloads.layout import Layout, Need, Tensor
+from dessim.workloads.models.graph import Graph, Layer
+from dessim.workloads.operators.base import Effect, Operator, Parameter
+from dessim.workloads.reshard import Move, reshard
+from dessim.workloads.site import Site
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """An operator on one rank, with the moves around it."""
+
+    operator: Operator
+    inputs: list[Move]  # one for each input, most of them free
+    before: list[Move]  # those of `inputs` that no earlier operator has paid for
+    effect: Effect
+    after: Move  # reduces a partial sum at once, as frameworks do
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedLayer:
+    layer: Layer
+    nodes: list[Node]
+
+    @property
+    def output(self) -> Tensor:
+        return self.nodes[-1].after.after
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [parameter for node in self.nodes for parameter in node.effect.parameters]
+
+
+def shard_graph(graph: Graph, site: Site) -> list[ShardedLayer]:
+    """An entry for each layer; layers that are alike share theirs."""
+    carried: dict[str, Tensor] = {}
+    known: dict[object, ShardedLayer] = {}
+    reads = {layer: sorted(layer.reads) for layer in set(graph.layers)}
+    sharded = []
+    for layer in graph.layers:
+        key = layer, *(carried[name] for name in reads[layer])
+        if key not in known:
+            known[key] = ShardedLayer(layer, list(_shard(layer, carried, site)))
+        sharded.append(known[key])
+        carried[layer.gives] = known[key].output
+    return sharded
+
+
+def _shard(layer: Layer, carried: Mapping[str, Tensor], site: Site) -> Iterator[Node]:
+    tensors = dict(carried)
+    paid: dict[tuple[str, Need], Move] = {}
+    for operator in layer.operators:
+        inputs, before = [], []
+        for name in operator.inputs:
+            need = operator.need(tensors[name].layout, site)
+            if (name, need) not in paid:
+                paid[name, need] = reshard(name, operator.name, tensors[name], need, site)
+                before.append(paid[name, need])
+            inputs.append(paid[name, need])
+        effect = operator.apply([move.after for move in inputs], site)
+        consumer, layout = _handover(layer, operator, effect.output.layout, site)
+        after = reshard(operator.name, consumer, effect.output, Need(layout), site)
+        tensors[operator.name] = after.after
+        yield Node(operator, inputs, before, effect, after)
+
+
+def _handover(layer: Layer, operator: Operator, given: Layout, site: Site) -> tuple[str, Layout]:
+    """Who reads an operator's output first, and the layout in which it is handed over."""
+    if operator is layer.operators[-1]:
+        return "next layer", site.residual
+    consumer = next((other for other in layer.operators if operator.name in other.inputs), None)
+    if consumer is None:
+        return "", given
+    return consumer.name, consumer.need(given, site).layout if given.tp == "partial" else given

@@ -1,0 +1,43 @@
+"""Everything that an operator needs to know about where it runs."""
+
+from dataclasses import dataclass
+
+from dessim.scenarios import schema
+from dessim.workloads.cost import CostModel
+from dessim.workloads.layout import Layout, Tensor, width_of
+from dessim.workloads.mesh import Mesh
+from dessim.workloads.precision import ACTIVATION_BYTES
+
+
+@dataclass(frozen=True)
+class Site:
+    mesh: Mesh
+    training: schema.Training
+    cost: CostModel
+    experts: int = 0
+    top_k: int = 0
+
+    @property
+    def residual(self) -> Layout:
+        """The layout of the residual stream."""
+        return Layout("seq" if self.mesh.sequence_parallel else "replicated")
+
+    def ways(self, layout: Layout) -> int:
+        """Into how many parts a layout cuts the features."""
+        return self.mesh.tp if layout.tp == "features" and not layout.at_experts else 1
+
+    def width(self, tensor: Tensor) -> int:
+        return width_of(tensor.features, self.ways(tensor.layout))
+
+    def rows(self, tensor: Tensor) -> float:
+        """The tokens of one microbatch that one rank holds."""
+        tokens = self.training.micro_batch * tensor.length
+        if tensor.layout.at_experts:
+            return tokens / self.mesh.tp * self.top_k
+        return tokens / self.mesh.tp if tensor.layout.tp == "seq" else tokens
+
+    def elements(self, tensor: Tensor) -> float:
+        return self.rows(tensor) * self.width(tensor)
+
+    def size_bytes(self, tensor: Tensor) -> float:
+        return self.elements(tensor) * ACTIVATION_BYTES

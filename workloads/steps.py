@@ -1,0 +1,44 @@
+"""The steps of a pass, as one host thread would issue them. `assembly` turns them into tasks on streams."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from dessim.sim.program import Allocation, Kernel, Phase
+from dessim.topology.collective import Op
+
+
+class Exchange(NamedTuple):
+    """A collective on one of the rank's groups, named as `Mesh.groups` names them. By itself, it blocks compute."""
+
+    name: str
+    op: Op
+    group: str
+    size_bytes: float
+
+
+class Launch(NamedTuple):
+    """Start an exchange on its group's stream, once the compute issued so far and the launch `after` have ended."""
+
+    key: Hashable
+    exchange: Exchange
+    after: Hashable = None
+
+
+class Wait(NamedTuple):
+    """Hold compute until the latest launch with this key has ended."""
+
+    key: Hashable
+
+
+class Mark(NamedTuple):
+    """The steps that follow belong to this phase or layer."""
+
+    phase: Phase | None = None
+    layer: str | None = None
+
+
+Step = Kernel | Allocation | Exchange | Launch | Wait | Mark
+
+
+def freed(allocation: Allocation) -> Allocation:
+    return allocation._replace(size_bytes=-allocation.size_bytes)

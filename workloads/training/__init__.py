@@ -1,0 +1,1 @@
+"""A training step: stages of layers, run in a schedule's order, with gradient reduction and the optimizer."""

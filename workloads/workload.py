@@ -1,0 +1,17 @@
+"""A job, with what is known of it before it runs."""
+
+from dataclasses import dataclass, field
+
+from dessim.sim.program import Job, Task
+
+
+@dataclass(frozen=True)
+class Workload:
+    job: Job
+    description: str
+    warnings: list[str] = field(default_factory=list)
+    tokens: int | None = None  # in a step
+    parameters: int | None = None
+    active_parameters: int | None = None
+    model_flops: float | None = None
+    named_tasks: dict[str, Task] | None = None
