@@ -1,0 +1,147 @@
+"""Hypothesis strategies for small, valid scenarios, as the mappings that `dessim.load` takes.
+
+A key that is valid anywhere goes into one of the tables of options; a new kind of workload goes into `WORKLOADS`.
+"""
+
+from math import ceil
+
+from hypothesis import strategies as st
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+def amounts(unit, low, high):
+    return st.integers(low, high).map(lambda number: f"{number} {unit}")
+
+
+def divisors(number):
+    return one_of(*(divisor for divisor in range(1, number + 1) if number % divisor == 0))
+
+
+FABRIC_OPTIONS = {
+    "kind": one_of("rail", "fat-tree"),
+    "nodes_per_leaf": one_of(2, 1, 3, 4),  # three leaves the stages and groups out of line with the leaves
+    "oversubscription": one_of(4, 1, 2, 7),
+}
+PARALLEL_OPTIONS = {}
+TRAINING_OPTIONS = {"overlap": st.fixed_dictionaries({"dp": st.booleans(), "pp": st.booleans()})}
+TRANSFORMER_PARALLEL_OPTIONS = {"zero": one_of(1, 0)}
+TRANSFORMER_TRAINING_OPTIONS = {
+    "seq_len": one_of(1024, 4096),
+    "micro_batch": one_of(1, 2),
+    "recompute": one_of("none", "full", "selective"),
+}
+COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
+
+
+def gpus_of(cluster):
+    return cluster["nodes"] * cluster["gpus_per_node"]
+
+
+@st.composite
+def clusters(draw, ideal=None):
+    gpus_per_node = draw(one_of(4, 2, 1, 8))
+    return {
+        "gpu": draw(one_of("h100-sxm", "a100-sxm-80gb")),
+        "nodes": draw(one_of(*(nodes for nodes in (4, 6, 2, 3, 8, 1) if 2 <= nodes * gpus_per_node <= 32))),
+        "gpus_per_node": gpus_per_node,
+        "nvlink": {"kind": draw(one_of("switch", "mesh"))},
+        "nic": {"per_node": gpus_per_node // draw(divisors(gpus_per_node))},
+        "fabric": draw(st.fixed_dictionaries(FABRIC_OPTIONS)),
+        "ideal": draw(st.booleans()) if ideal is None else ideal,
+    }
+
+
+def faults(cluster):
+    nics, fabric = cluster["nic"]["per_node"], cluster["fabric"]
+    leaves = ceil(cluster["nodes"] / fabric["nodes_per_leaf"]) * (nics if fabric["kind"] == "rail" else 1)
+    links = {"nic": cluster["nodes"] * nics, "nvlink": gpus_of(cluster), "uplink": leaves}
+    kinds = [
+        {"gpu": st.integers(0, gpus_of(cluster) - 1), "slowdown": one_of(1.3, 2)},
+        *({kind: st.integers(0, count - 1), "bandwidth": one_of("50%", "10%")} for kind, count in links.items()),
+    ]
+    return st.lists(st.one_of(*map(st.fixed_dictionaries, kinds)), max_size=2)
+
+
+@st.composite
+def work(draw, gpus):
+    """What one task does, and on which GPUs."""
+    kind = draw(one_of("send", "compute", *COLLECTIVES))
+    numbers = st.integers(0, gpus - 1)
+    if kind == "send":
+        source, target = draw(st.lists(numbers, min_size=2, max_size=2, unique=True))
+        return {"send": draw(amounts("MB", 1, 999)), "from": source, "to": target}
+    regular = [list(range(0, gpus, stride)) for stride in (1, 2, 4) if stride < gpus]
+    members = draw(one_of(*regular) | st.sets(numbers, min_size=2).map(sorted))
+    return {kind: draw(amounts("ms", 1, 9) if kind == "compute" else amounts("MB", 1, 999)), "gpus": members}
+
+
+@st.composite
+def task_lists(draw, cluster):
+    """Tasks wait only for earlier ones, so they cannot deadlock."""
+    tasks = []
+    for index in range(draw(st.integers(1, 8))):
+        task = {"name": f"task {index}", **draw(work(gpus_of(cluster)))}
+        options = {"at": amounts("ms", 0, 9)}
+        if tasks:
+            options["after"] = st.lists(one_of(*(other["name"] for other in tasks)), max_size=2, unique=True)
+        if "compute" not in task:
+            options["stream"] = one_of("x", "dp")
+        tasks.append(task | draw(st.fixed_dictionaries({}, optional=options)))
+    return {"tasks": tasks}
+
+
+@st.composite
+def pipelines(draw, gpus, parallel_options, training_options):
+    """A pipeline over `gpus` GPUs: the layers that fill it, its data-parallel degree, and the two sections."""
+    parallel = draw(st.fixed_dictionaries(PARALLEL_OPTIONS | parallel_options))
+    training = draw(st.fixed_dictionaries(TRAINING_OPTIONS | training_options))
+    pp = draw(one_of(*(pp for pp in (2, 4, 3, 1) if gpus % pp == 0)))
+    schedule, vpp = draw(one_of(("1f1b", 1), ("gpipe", 1), ("1f1b", min(pp, 2))))
+    microbatches = pp * draw(st.integers(1, 2)) if vpp > 1 else draw(st.integers(1, 5))
+    dp = gpus // pp
+    parallel |= {"pp": pp, "vpp": vpp, "schedule": schedule}
+    training["global_batch"] = dp * microbatches * training.get("micro_batch", 1)
+    return pp * vpp + draw(st.integers(0, 1)), dp, parallel, training
+
+
+@st.composite
+def timed_models(draw, cluster):
+    layers, _, parallel, training = draw(pipelines(gpus_of(cluster), {}, {}))
+    times = dict.fromkeys(("forward", "backward_input", "backward_weight"), amounts("ms", 1, 3))
+    timed = draw(st.fixed_dictionaries(times | {"message": one_of("100 MB", "7 MB", 0), "saved": one_of("1 GB", 0)}))
+    return {"model": {"layers": layers, "timed": timed}, "parallel": parallel, "training": training}
+
+
+@st.composite
+def transformers(draw, cluster, experts=0):
+    tp = draw(one_of(*(tp for tp in (2, 4, 1) if gpus_of(cluster) % tp == 0)))
+    layers, dp, parallel, training = draw(
+        pipelines(gpus_of(cluster) // tp, TRANSFORMER_PARALLEL_OPTIONS, TRANSFORMER_TRAINING_OPTIONS)
+    )
+    model = {"layers": layers, "hidden": 1024, "ffn_hidden": 4096, "heads": 8, "kv_heads": 4, "vocab": 8192}
+    model["tied_embeddings"] = draw(st.booleans())
+    parallel["tp"] = tp
+    if experts:
+        model |= {"experts": experts, "top_k": 2, "expert_ffn_hidden": 1024}
+        parallel["ep"] = draw(one_of(*(ep for ep in range(experts, 0, -1) if experts % ep == dp * tp % ep == 0)))
+    elif tp > 1:
+        parallel["sequence_parallel"] = draw(st.booleans())
+    return {"model": model, "parallel": parallel, "training": training}
+
+
+WORKLOADS = {
+    "tasks": task_lists,
+    "timed": timed_models,
+    "dense": transformers,
+    "moe": lambda cluster: transformers(cluster, experts=8),
+}
+
+
+@st.composite
+def scenarios(draw, workload, ideal=None):
+    """A cluster, some faults, and a workload of the named kind."""
+    cluster = draw(clusters(ideal))
+    return {"cluster": cluster, "faults": draw(faults(cluster)), **draw(WORKLOADS[workload](cluster))}
