@@ -121,11 +121,8 @@ def trace(request, tmp_path_factory):
 
 
 def test_a_process_per_class_and_a_thread_per_stream(trace):
-    first, second = "GPU 0000 stage 0 (1 of 2 alike)", "GPU 0002 stage 1 (1 of 2 alike)"
-    assert trace["threads"] == [
-        *((first, thread) for thread in ["compute", "tp", "send", "recv"]),
-        *((second, thread) for thread in ["compute", "tp", "recv", "send"]),
-    ]
+    gpus = ["GPU 0000 stage 0 (1 of 2 alike)", "GPU 0002 stage 1 (1 of 2 alike)"]
+    assert trace["threads"] == [(gpu, thread) for gpu in gpus for thread in ["compute", "tp", "recv", "send"]]
 
 
 def test_runs_follow_the_schedule_to_the_end_of_the_step(trace):

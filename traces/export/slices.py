@@ -58,7 +58,7 @@ class Slicer:
         self._kernels = cache(_kernels)
 
     def threads(self) -> list[Thread]:
-        """The compute stream, its blocking transfers by axis, then the other streams."""
+        """The compute stream, its blocking transfers by axis, then the other streams by name."""
         streams = self._visible_streams()
         compute = streams.pop(COMPUTE, [])
         blocking = {
@@ -71,7 +71,7 @@ class Slicer:
     def _visible_streams(self) -> dict[str, list[int]]:
         visible = np.array([_is_visible(task) for task in self._program.distinct], bool)[self._program.which]
         streams = {name: indices[visible[indices]].tolist() for name, indices in self._program.streams.items()}
-        return {name: indices for name, indices in streams.items() if indices}
+        return {name: indices for name, indices in sorted(streams.items()) if indices}
 
     def _by_axis(self, indices: list[int]) -> dict[str, list[int]]:
         transfers = defaultdict(list)
