@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import time
+import warnings
 from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -61,7 +62,9 @@ def run(argv: Sequence[str]) -> int:
             return BAD_INPUT
     args = parser.parse_args(argv)
     try:
-        args.execute(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            args.execute(args)
     except (UsageError, OutputError, dessim.ScenarioError) as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
@@ -69,6 +72,11 @@ def run(argv: Sequence[str]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return DEADLOCK
     return 0
+
+
+def _warn(message: object, *_: object, **__: object) -> None:
+    """Also shows Python's warnings, without the source line that means nothing to a user."""
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _main_parser() -> ArgumentParser:
@@ -112,7 +120,7 @@ def _simulate(args: Namespace) -> None:
     with _progress_bar() as progress:
         result = dessim.simulate(scenario, fold=not args.no_fold, progress=progress)
     for warning in result.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        _warn(warning)
 
     writers: dict[Path, Callable[[Path], object]] = {}
     if args.trace:
@@ -146,15 +154,21 @@ def _check_paths(scenario: Path, trace: Path | None, json_path: Path | None) -> 
 
 def _traced_gpus(args: Namespace, scenario: "dessim.Scenario") -> Sequence[int] | None:
     from dessim.scenarios.units import parse_indices
+    from dessim.topology.gpu import load_gpu
 
     if args.trace_gpus is None:
         return None
     if not (args.trace or args.open):
         raise UsageError("--trace-gpus chooses the GPUs of a trace: add --trace FILE or --open")
     try:
-        return parse_indices(args.trace_gpus)
+        gpus = parse_indices(args.trace_gpus)
     except ValueError as error:
         raise UsageError(f"--trace-gpus: {error}") from None
+    cluster = scenario.cluster
+    count = cluster.nodes * (cluster.gpus_per_node or load_gpu(cluster.gpu.preset).gpus_per_node)
+    if max(gpus) >= count:
+        raise UsageError(f"--trace-gpus: there is no GPU {max(gpus)}: the cluster has 0 to {count - 1}")
+    return gpus
 
 
 def _summary(result: "dessim.Result") -> str:

@@ -4,6 +4,7 @@ Each section is a function from a result to its lines, and gives none where it d
 that it pastes into a ticket, and a name that the user chose is never read as markup.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 BAR_WIDTH = 30
 LABEL_WIDTH = 12
-LINKS_SHOWN = 6
+LINKS_SHOWN_PER_KIND = 2
 TASKS_SHOWN = 20
 
 _BLOCK = "\N{LOWER SEVEN EIGHTHS BLOCK}"
@@ -34,7 +35,7 @@ def _headline(result: "Result") -> list[str]:
         rows["Throughput"] = f"{result.tokens_per_s:,.0f} tokens/s, {result.tokens_per_s / result.gpus:,.0f} per GPU"
     if result.mfu and result.hfu:
         rows["MFU"] = f"{result.mfu:.1%}" + (f" (HFU {result.hfu:.1%})" if result.hfu - result.mfu >= 0.001 else "")
-    if result.memory and result.memory["peak_bytes"]:
+    if result.memory["peak_bytes"]:
         rows["Memory"] = _memory_verdict(result)
     if result.parameters and result.active_parameters:
         rows["Parameters"] = f"{_count(result.parameters)}, {_count(result.active_parameters)} active per token"
@@ -44,7 +45,6 @@ def _headline(result: "Result") -> list[str]:
 
 def _memory_verdict(result: "Result") -> str:
     memory = result.memory
-    assert memory
     spare_bytes = memory["capacity_bytes"] - memory["reserve_bytes"] - memory["peak_bytes"]
     verdict = f"fits, {_gib(spare_bytes)} to spare" if memory["fits"] else f"{_ALARM}, {_gib(-spare_bytes)} too much"
     used = f"{_gib(memory['peak_bytes'])} + {_gib(memory['reserve_bytes'])} reserve"
@@ -57,13 +57,12 @@ def _breakdown(result: "Result") -> list[str]:
 
 
 def _phases(result: "Result") -> list[str]:
-    return [] if result.tasks else _shares("Phases", result.phases_s or {}, format_time)
+    return [] if result.tasks else _shares("Phases", result.phases_s, format_time)
 
 
 def _memory(result: "Result") -> list[str]:
-    return (
-        _shares("Memory of the fullest GPU at its peak", result.memory["at_peak_bytes"], _gib) if result.memory else []
-    )
+    title = f"Memory at its peak, on the fullest GPU (number {result.memory['gpu']})"
+    return _shares(title, result.memory["at_peak_bytes"], _gib)
 
 
 def _tasks(result: "Result") -> list[str]:
@@ -78,19 +77,14 @@ def _tasks(result: "Result") -> list[str]:
 
 
 def _links(result: "Result") -> list[str]:
-    busiest = sorted(result.to_dict()["links"], key=lambda link: -link["utilization"])[:LINKS_SHOWN]
-    rows = [
-        [
-            link["resource"],
-            format_bytes(link["bytes"]),
-            f"{link['utilization']:.1%}",
-            f"{link['peak_utilization']:.0%}",
-            _bar(link["utilization"], 1),
-        ]
-        for link in busiest
-        if link["bytes"]
-    ]
-    return _table("Busiest links (carried, mean and peak utilization)", rows)
+    rows = []
+    seen: Counter[str] = Counter()
+    for link in result.to_dict()["links"]:
+        kind, mean, peak = link["resource"].split()[0], link["utilization"], link["peak_utilization"]
+        seen[kind] += 1
+        if seen[kind] <= LINKS_SHOWN_PER_KIND:
+            rows.append([link["resource"], format_bytes(link["bytes"]), f"{mean:.1%}", f"{peak:.0%}", _bar(mean, 1)])
+    return _table("Busiest links (bytes, mean and peak utilization)", rows)
 
 
 SECTIONS = (_headline, _breakdown, _phases, _memory, _tasks, _links)

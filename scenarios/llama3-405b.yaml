@@ -10,4 +10,4 @@ model: llama3-405b
 
 parallel: {tp: 8, pp: 16, vpp: 8}
 
-training: {seq_len: 8192, micro_batch: 1, global_batch: 2048}
+training: {seq_len: 4096, micro_batch: 1, global_batch: 4096}

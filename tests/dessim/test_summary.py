@@ -8,7 +8,7 @@ GIB = 2**30
 def memory(peak_gib, fits):
     at_peak = {"weights": 20 * GIB, "activations": (peak_gib - 20) * GIB, "buffers": 0}
     sizes = {"peak_bytes": peak_gib * GIB, "capacity_bytes": 80 * GIB, "reserve_bytes": 4 * GIB}
-    return {**sizes, "fits": fits, "at_peak_bytes": at_peak}
+    return {**sizes, "fits": fits, "gpu": 0, "at_peak_bytes": at_peak}
 
 
 def result(**changes):
@@ -28,11 +28,12 @@ def result(**changes):
         "links": [{"resource": "nic 3", "bytes": 25e9, "utilization": 0.25, "peak_utilization": 1.0}],
         "tasks": None,
     }
-    return SimpleNamespace(**fields | changes)
+    fields |= changes
+    return SimpleNamespace(**fields, to_dict=lambda: fields)
 
 
 def tasks_result(tasks):
-    absent = dict.fromkeys(["tokens_per_s", "parameters", "active_parameters", "mfu", "hfu", "phases_s", "memory"])
+    absent = dict.fromkeys(["tokens_per_s", "parameters", "active_parameters", "mfu", "hfu"])
     return result(tasks=tasks, **absent)
 
 
@@ -63,6 +64,14 @@ def test_not_fitting_is_loud():
     assert row(summarize(too_large), "Memory").endswith("DOES NOT FIT, 14 GiB too much")
     assert "\x1b" not in summarize(too_large)
     assert "mDOES NOT FIT\x1b[0m" in summarize(too_large, color=True)
+
+
+def test_every_kind_of_link_gets_a_place():
+    names = ["uplink 0", "uplink 1", "uplink 2", "nic 5"]
+    links = [{"resource": name, "bytes": 2e9, "utilization": 0.1, "peak_utilization": 0.9} for name in names]
+    text = summarize(result(links=links), encoding="ascii")
+    assert row(text, "nic 5") == "2 GB 10.0% 90% ###"
+    assert "uplink 2" not in text
 
 
 def test_tasks_are_drawn_where_they_ran():
