@@ -20,7 +20,10 @@ class Launch(NamedTuple):
 
 
 class Communicator(Transfer):
-    """A collective starts when the last class of GPUs arrives. Members take part in one at a time, in issue order."""
+    """A collective starts when the last class of GPUs arrives.
+
+    A member takes part in one at a time, so a program that uses a group on two streams must order them by waits.
+    """
 
     __slots__ = ("absent", "classes", "latency_ns", "meeting", "network", "numbers", "start_ns")
 
