@@ -46,7 +46,7 @@ _FAULT_NEEDS = {"gpu": ("slowdown",), "nic": ("bandwidth",), "nvlink": ("bandwid
 _TASK_NEEDS = {"send": ("from", "to"), **dict.fromkeys(("compute", "gemm", *COLLECTIVES), ("gpus",))}
 _TASK_MAY_HAVE = {"gemm": ("dtype",)}
 
-_RECOMPUTE_PARTS = ("full", "attention_core")
+_RECOMPUTE_PARTS = ("full", "attention_core", "attention", "norm", "activation", "mlp", "moe")
 _RECOMPUTE_SHORTHANDS: dict[str, list[str]] = {"none": [], "selective": ["attention_core"]}
 _HINTED_TYPOS = 3  # a hint compares a name with every other, which is slow among many thousands
 
@@ -81,6 +81,12 @@ class Nic(Section):
     per_node: GpuCount | None = key("NICs in a node; by default one for each GPU.", None)
 
 
+class Pcie(Section):
+    """Each GPU's link to host memory."""
+
+    bandwidth: Positive[Rate] | None = key("Rate of one GPU, per direction; by default the preset's.", None)
+
+
 class Fabric(Section):
     """The switches between nodes."""
 
@@ -97,6 +103,7 @@ class Cluster(Section):
     gpus_per_node: GpuCount | None = key("GPUs in a node; by default the preset's.", None)
     nvlink: Nvlink = key("The fast links between neighbouring GPUs.", {})
     nic: Nic = key("The network cards of a node.", {})
+    pcie: Pcie = key("Each GPU's link to host memory.", {})
     fabric: Fabric = key("The switches between nodes.", {})
     ideal: Switch = key("The textbook cluster: no latency or launch cost, and links at their full rate.", False)
 
@@ -137,6 +144,7 @@ class Model(Section):
     experts: ExpertCount | None = key("Routed experts in a layer; 0 for a dense model.", None)
     top_k: Count | None = key("Experts that each token visits.", None)
     expert_ffn_hidden: Count | None = key("Inner width of one expert.", None)
+    encoder_layers: Whole | None = key("How many of the layers form an encoder.", None)
     dense_layers: Whole | None = key("Leading layers with a dense MLP in place of experts.", None)
 
     shorthand: ClassVar = {"type": ["string"]}
@@ -162,20 +170,45 @@ class Parallel(Section):
     tp: GpuCount = key("Tensor-parallel degree.", 1)
     pp: GpuCount = key("Pipeline stages.", 1)
     vpp: LayerCount = key("Model chunks on each stage.", 1)
+    cp: GpuCount = key("Context-parallel degree.", 1)
     ep: GpuCount = key("Expert-parallel degree.", 1)
     dp: GpuCount | None = key("Data-parallel degree. It follows from the others; if given, it must agree.", None)
-    zero: Annotated[int, Between(0, 1)] = key("ZeRO stage: 1 shards the optimizer's state.", 1)
+    zero: Annotated[int, Between(0, 3)] = key(
+        "ZeRO: 1 shards the optimizer, 2 the gradients too, 3 the weights too.", 1
+    )
+    shard_group: GpuCount | None = key("Shard within groups of this many replicas, and replicate across them.", None)
     sequence_parallel: Switch | None = key("Also split norms along the sequence; by default on where tp > 1.", None)
-    schedule: Name = key("A pipeline schedule from `dessim list schedules`.", "1f1b")
+    cp_kind: Choice[Literal["ring", "ulysses", "hybrid"]] = key("How attention sees the whole sequence.", "ring")
+    schedule: Name = key("A name from `dessim list schedules`, or the path of a PyTorch pipelining CSV.", "1f1b")
+    stage_layers: tuple[Whole, ...] | None = key("Layers in each chunk; by default dealt evenly.", None)
+    layouts: dict[str, Choice[Literal["replicated", "seq", "features"]]] = key(
+        "Operators whose output is pinned to a layout over the TP group.", {}
+    )
+
+
+Compute = Choice[Literal["bf16", "fp16", "fp8", "mxfp8", "fp4"]]
+Gradients = Choice[Literal["fp32", "bf16", "fp16"]]
+
+
+class ComponentPrecision(Section):
+    """Number formats of one part of the model, where they differ from the rest."""
+
+    compute: Compute | None = key("Format of its matrix products.", None)
+    weights: Compute | None = key("Format of its weights, in place of the 16-bit copy.", None)
+    gradients: Gradients | None = key("Format in which its gradients are kept and reduced.", None)
 
 
 class Precision(Section):
     """Number formats."""
 
-    base: Choice[Literal["bf16", "fp16"]] = key("Format of weights, activations and arithmetic.", "bf16")
-    gradients: Choice[Literal["fp32", "bf16", "fp16"]] = key("Format in which gradients are kept and reduced.", "fp32")
+    base: Compute = key("Format of the layers' matrix products.", "bf16")
+    gradients: Gradients = key("Format in which gradients are kept and reduced.", "fp32")
+    pipeline: Compute = key("Format of activations and their gradients between stages.", "bf16")
+    attention: ComponentPrecision = key("Formats of the attention projections.", {})
+    shared_experts: ComponentPrecision = key("Formats of the shared experts.", {})
+    routed_experts: ComponentPrecision = key("Formats of the routed experts.", {})
 
-    shorthand: ClassVar = {"type": ["string"], "examples": ["bf16", "fp16"]}
+    shorthand: ClassVar = {"type": ["string"], "examples": ["bf16", "fp16", "fp8", "mxfp8", "fp4"]}
 
     @classmethod
     def expand(cls, value: object, context: Context) -> object:
@@ -198,6 +231,7 @@ class Recompute(Section):
     what: Annotated[tuple[str, ...], BeforeValidator(_recomputed_parts, str | list[str])] = key(
         "none, full, selective (the attention core), or a list of parts.", "none"
     )
+    layers: Whole | None = key("How many layers of each chunk, from its first; by default all.", None)
 
     shorthand: ClassVar = {
         "type": ["string", "array"],
@@ -215,18 +249,29 @@ class Overlap(Section):
 
     dp: Switch = key("Gradient reductions and parameter gathers.", True)
     pp: Switch = key("Pipeline sends.", True)
+    tp: Switch = key("Tensor-parallel collectives, in pieces beside their GEMMs.", False)
+
+
+class Offload(Section):
+    """What is kept in host memory, and crosses PCIe every step."""
+
+    optimizer: Fraction = key("The share of the optimizer's state.", 0)
+    activations: Fraction = key("The share of the activations that are saved for the backward pass.", 0)
 
 
 class Training(Section):
     """The batch, and how it is computed."""
 
     seq_len: Count | None = key("Tokens in a sequence. A timed model needs none.", None)
+    decoder_seq_len: Count | None = key("Tokens that the decoder of an encoder-decoder model sees.", None)
     micro_batch: Count = key("Sequences in a microbatch.", 1)
     global_batch: Count = key("Sequences in a step, over all GPUs.")
     precision: Precision = key("A number format, or a mapping of formats by use.", {})
     recompute: Recompute = key("What the backward pass computes again.", {})
     attention: Choice[Literal["flash", "unfused"]] = key("The attention kernel.", "flash")
+    optimizer: Choice[Literal["adamw", "muon"]] = key("The optimizer.", "adamw")
     overlap: Overlap = key("What is issued beside compute.", {})
+    offload: Offload = key("What is kept in host memory.", {})
 
 
 def _check_kind(

@@ -1,4 +1,51 @@
-"""Number formats and their sizes."""
+"""Number formats: their sizes, and which one each part of a model uses."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dessim.scenarios import schema
+from dessim.topology.gpu import Gpu
 
 ACTIVATION_BYTES = 2
-BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0}
+# Bytes an element, with scales: FP8 has an FP32 one for 128 elements, MXFP8 a byte for 32, and FP4 a byte for 16.
+BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0, "fp8": 1 + 4 / 128, "mxfp8": 1 + 1 / 32, "fp4": 0.5 + 1 / 16}
+_WEIGHT_BYTES = BYTES | {"fp8": 1 + 4 / 128**2}  # a weight's scale covers a square block
+_NEXT_WIDER = {"fp4": "fp8", "mxfp8": "fp8", "fp8": "bf16", "fp16": "bf16"}
+_LAYER_COMPONENTS = ("attention", "mlp", "shared_experts", "routed_experts")  # the rest stays in 16 bits
+
+
+def is_narrow(dtype: str) -> bool:
+    return BYTES[dtype] < ACTIVATION_BYTES
+
+
+def supported(dtype: str, gpu: Gpu) -> str:
+    """The type itself, or the next wider one that the GPU has. FP16 runs at BF16's rate."""
+    while dtype not in gpu.peak_flops:
+        dtype = _NEXT_WIDER[dtype]
+    return dtype
+
+
+@dataclass(frozen=True)
+class Formats:
+    given: schema.Precision
+    gpu: Gpu
+
+    def compute(self, component: str) -> str:
+        return supported(self._wanted(component), self.gpu)
+
+    def weight_bytes(self, component: str) -> float:
+        return _WEIGHT_BYTES[self._own(component, "weights") or "bf16"]
+
+    def gradient_bytes(self, component: str) -> float:
+        return BYTES[self._own(component, "gradients") or self.given.gradients]
+
+    def fallbacks(self) -> Iterator[str]:
+        for wanted in dict.fromkeys(map(self._wanted, _LAYER_COMPONENTS)):
+            if is_narrow(wanted) and wanted not in self.gpu.peak_flops:
+                yield f"{self.gpu.name} has no {wanted} arithmetic: using {supported(wanted, self.gpu)}"
+
+    def _wanted(self, component: str) -> str:
+        return self._own(component, "compute") or (self.given.base if component in _LAYER_COMPONENTS else "bf16")
+
+    def _own(self, component: str, use: str) -> str | None:
+        return getattr(getattr(self.given, component, None), use, None)
