@@ -3,16 +3,23 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from dessim.scenarios.errors import Problem, ScenarioError
+
+Kind = Literal["F", "B", "I", "W"]  # Forward, backward, or the backward's input and weight halves.
+
 
 class Action(NamedTuple):
     """One pass of one microbatch through one model chunk."""
 
     stage: int  # The chunk's place in the whole model, from 0 to ranks * chunks - 1.
-    kind: Literal["F", "B", "I", "W"]  # Forward, backward, or the backward's input and weight halves.
+    kind: Kind
     microbatch: int
 
+    def __str__(self) -> str:
+        return f"{self.stage}{self.kind}{self.microbatch}"
 
-Slot = tuple[Action, ...]  # One action, or a forward and a backward that run fused.
+
+Slot = tuple[Action, ...]  # One action, or a forward and a backward that run fused, in that order.
 Schedule = list[list[Slot]]  # One list per pipeline rank.
 
 
@@ -23,8 +30,20 @@ class Pipeline:
     ranks: int
     chunks: int
     microbatches: int
-    paired: bool = False
+    paired: bool = False  # Whether 1F1B fuses each steady-state forward with a backward.
 
     def stages_of(self, rank: int) -> range:
         """The stages on a rank when they are dealt round-robin."""
         return range(rank, self.ranks * self.chunks, self.ranks)
+
+    def v_stages_of(self, rank: int) -> tuple[int, int]:
+        """The two stages on a rank when the model runs down the ranks and back up."""
+        return rank, 2 * self.ranks - 1 - rank
+
+    def limit_chunks(self, most: int, reason: str) -> None:
+        if self.chunks > most:
+            raise ScenarioError([Problem("parallel.vpp", f"is {self.chunks}, but {reason}")])
+
+    def refuse_microbatches(self, reason: str) -> ScenarioError:
+        count = f"{self.microbatches} microbatch{'' if self.microbatches == 1 else 'es'}"
+        return ScenarioError([Problem("training.global_batch", f"gives each pipeline {count}, but {reason}")])

@@ -1,0 +1,47 @@
+"""DualPipe (DeepSeek-AI 2024), in the eight phases of DeepSeek's implementation."""
+
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.workloads.schedules.actions import Pipeline, Schedule, Slot
+from dessim.workloads.schedules.phases import Phase, spell
+
+
+def dualpipe(pipeline: Pipeline) -> Schedule:
+    """Half the microbatches enter at each end, and forwards fuse with backwards; holds two copies of the weights."""
+    ranks = pipeline.ranks
+    pipeline.limit_chunks(1, "dualpipe cuts the model into one stage a rank. Leave vpp out, or use dualpipe-v.")
+    if ranks % 2:
+        message = f"dualpipe pairs each rank with its mirror, so pp must be even, not {ranks}. Try dualpipe-v."
+        raise ScenarioError([Problem("parallel.schedule", message)])
+    if pipeline.microbatches % 2 or pipeline.microbatches < 2 * ranks:
+        raise pipeline.refuse_microbatches(f"dualpipe needs an even number, and at least 2 x pp {ranks} = {2 * ranks}.")
+    return [_slots(pipeline, rank) for rank in range(ranks)]
+
+
+def dualpipe_phases(from_end: int, to_middle: int, microbatches: int) -> list[Phase]:
+    """The phases of a rank with so many ranks between it and the nearer end, and between it and the middle.
+
+    Chunk 0 is the rank's earlier stage and chunk 1 its later one. Each of them runs `microbatches`.
+    """
+    steady = microbatches - from_end - 2 * to_middle - 1
+    # The middle rank's first pair stays apart: its neighbour is already waiting for the forward.
+    first_steady = "F0+B1 F1+B0" if to_middle else "F0 B1 F1+B0"
+    # The second half of the draining backwards put off their weight gradients, to fill the cool-down.
+    draining = [f"{'B' if index <= from_end else 'I'}{1 - index % 2}" for index in range(2 * from_end + 2)]
+    return [
+        (2 * to_middle, "F0"),
+        (from_end + 1, "F0 F1"),
+        (to_middle, "I1 W F1"),
+        (1, first_steady),
+        (steady - 1, "F0+B1 F1+B0"),
+        (to_middle, "B1 F1+B0"),
+        (1, " ".join(draining)),
+        (to_middle, "W I0"),
+        (from_end + 1, "W"),
+    ]
+
+
+def _slots(pipeline: Pipeline, rank: int) -> list[Slot]:
+    mirror, half = pipeline.ranks - 1 - rank, pipeline.microbatches // 2
+    early, late = sorted((rank, mirror))
+    phases = dualpipe_phases(early, pipeline.ranks // 2 - 1 - early, half)
+    return spell(phases, (early, late), (0, half) if rank < mirror else (half, 0))

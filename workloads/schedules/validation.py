@@ -1,0 +1,131 @@
+"""Checks a schedule that a user wrote: that it fits the scenario, does all its work once, and can run."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from dessim.workloads.schedules.actions import Action, Kind, Pipeline, Schedule
+
+_PASSES = {"F": "forward", "B": "backward", "I": "input gradient", "W": "weight gradient"}
+
+
+class Flaw(NamedTuple):
+    message: str
+    rank: int | None = None
+
+    def __str__(self) -> str:
+        return self.message if self.rank is None else f"rank {self.rank} {self.message}"
+
+
+def find_flaws(schedule: Schedule, pipeline: Pipeline) -> list[Flaw]:
+    """The flaws that the first failing check finds. Each check relies on those before it."""
+    for check in (_check_ranks, _check_stages, _check_microbatches, _check_work, _check_order):
+        if flaws := list(check(schedule, pipeline)):
+            return flaws
+    return []
+
+
+def _check_ranks(schedule: Schedule, pipeline: Pipeline) -> Iterator[Flaw]:
+    if len(schedule) != pipeline.ranks:
+        yield Flaw(f"needs a row for each rank: parallel.pp is {pipeline.ranks}, but it has {len(schedule)}.")
+    yield from (Flaw("has no forward or backward.", rank) for rank, slots in enumerate(schedule) if not slots)
+
+
+def _check_stages(schedule: Schedule, pipeline: Pipeline) -> Iterator[Flaw]:
+    homes = _homes(schedule)
+    for rank, action in _placed(schedule):
+        if rank != homes[action.stage]:
+            yield Flaw(f"runs {_named(action)}, but stage {action.stage} is on rank {homes[action.stage]}.", rank)
+    last, stages = max(homes), pipeline.ranks * pipeline.chunks
+    if last >= len(homes):
+        gap = min(set(range(len(homes))) - set(homes))
+        yield Flaw(f"runs stage {last}, but no rank runs stage {gap}. Stages count from 0 without gaps.", homes[last])
+    elif pipeline.chunks > 1 and len(homes) != stages:
+        layout = f"parallel.pp {pipeline.ranks} x vpp {pipeline.chunks} is {stages}"
+        yield Flaw(f"has {len(homes)} stages, but {layout}. Leave vpp out to take the file's.")
+
+
+def _check_microbatches(schedule: Schedule, pipeline: Pipeline) -> Iterator[Flaw]:
+    """A schedule for another batch size gets one message, where a stray number gets one of its own."""
+    forwards = Counter(action.stage for _, action in _placed(schedule) if action.kind == "F")
+    count = 1 + max(action.microbatch for _, action in _placed(schedule))
+    if count != pipeline.microbatches and set(forwards.values()) == {count}:
+        source = "training.global_batch / (dp x micro_batch)"
+        yield Flaw(f"orders {count} microbatches, but {source} is {pipeline.microbatches}.")
+
+
+def _check_work(schedule: Schedule, pipeline: Pipeline) -> Iterator[Flaw]:
+    homes, times = _homes(schedule), Counter(action for _, action in _placed(schedule))
+    for action, count in times.items():
+        if action.microbatch >= pipeline.microbatches:
+            known = f"the scenario's microbatches are 0 to {pipeline.microbatches - 1}"
+            yield Flaw(f"runs {_named(action)}, but {known}.", homes[action.stage])
+        elif count > 1:
+            yield Flaw(f"runs {_named(action)} {count} times.", homes[action.stage])
+    for stage, microbatch in product(sorted(homes), range(pipeline.microbatches)):
+        halves = [half for half in (Action(stage, "I", microbatch), Action(stage, "W", microbatch)) if half in times]
+        if halves and (whole := Action(stage, "B", microbatch)) in times:
+            yield Flaw(f"runs both {_named(whole)} and its half {halves[0]}.", homes[stage])
+            continue
+        kinds: tuple[Kind, ...] = ("F", "I", "W") if halves else ("F", "B")
+        for action in (Action(stage, kind, microbatch) for kind in kinds):
+            if action not in times:
+                yield Flaw(f"never runs {_named(action)}.", homes[stage])
+
+
+def _check_order(schedule: Schedule, _pipeline: Pipeline) -> Iterator[Flaw]:
+    """Run every rank as far as it gets. A slot starts once all its inputs are there."""
+    rank_of = {action: rank for rank, action in _placed(schedule)}
+    queues = [deque(slots) for slots in schedule]
+    done: set[Action] = set()
+    blocked: dict[int, tuple[Action, Action]] = {}  # a rank's next action, and the one that it waits for
+    sleepers: defaultdict[Action, list[int]] = defaultdict(list)
+    awake = list(range(len(schedule)))
+    while awake:
+        rank = awake.pop()
+        blocked.pop(rank, None)
+        while queues[rank] and rank not in blocked:
+            needs = ((action, need) for action in queues[rank][0] for need in _needs(action, rank_of))
+            if wait := next(((action, need) for action, need in needs if need not in done), None):
+                blocked[rank] = wait
+                sleepers[wait[1]].append(rank)
+                continue
+            for action in queues[rank].popleft():
+                done.add(action)
+                awake += sleepers.pop(action, [])
+    for rank in _cycle({rank: rank_of[need] for rank, (_, need) in blocked.items()}):
+        action, need = blocked[rank]
+        cause = "does not come before it" if rank_of[need] == rank else f"rank {rank_of[need]} never reaches"
+        yield Flaw(f"cannot run {_named(action)}: it needs {need}, which {cause}.", rank)
+
+
+def _cycle(waits_for: dict[int, int]) -> list[int]:
+    """Ranks that wait for each other. The other blocked ranks only wait behind such a ring."""
+    path: list[int] = []
+    rank = min(waits_for, default=None)
+    while rank is not None and rank not in path:
+        path.append(rank)
+        rank = waits_for[rank]
+    return [] if rank is None else path[path.index(rank) :]
+
+
+def _needs(action: Action, rank_of: dict[Action, int]) -> list[Action]:
+    stage, kind, microbatch = action
+    inputs: dict[str, list[tuple[int, Kind]]] = {"F": [(stage - 1, "F")], "W": [(stage, "I")]}
+    sources = inputs.get(kind, [(stage, "F"), (stage + 1, "B"), (stage + 1, "I")])
+    return [need for source in sources if (need := Action(*source, microbatch)) in rank_of]
+
+
+def _homes(schedule: Schedule) -> dict[int, int]:
+    """The rank of each stage: the one that runs most of its actions, so that a stray action gets the blame."""
+    times = Counter((action.stage, rank) for rank, action in _placed(schedule))
+    return {stage: rank for (stage, rank), _ in reversed(times.most_common())}
+
+
+def _placed(schedule: Schedule) -> Iterator[tuple[int, Action]]:
+    return ((rank, action) for rank, slots in enumerate(schedule) for slot in slots for action in slot)
+
+
+def _named(action: Action) -> str:
+    return f"{action} (the {_PASSES[action.kind]} of microbatch {action.microbatch} on stage {action.stage})"
