@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, PrivateAttr, ValidationInfo
 
 from dessim.scenarios import limits
 from dessim.scenarios.errors import Problem, nearest, shown
@@ -42,7 +42,13 @@ from dessim.scenarios.values import (
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
 
 # The keys that each kind of fault and task needs, and for tasks those that it may also have.
-_FAULT_NEEDS = {"gpu": ("slowdown",), "nic": ("bandwidth",), "nvlink": ("bandwidth",), "uplink": ("bandwidth",)}
+_FAULT_NEEDS = {
+    "gpu": ("slowdown",),
+    "nic": ("bandwidth",),
+    "nvlink": ("bandwidth",),
+    "uplink": ("bandwidth",),
+    "pcie": ("bandwidth",),
+}
 _TASK_NEEDS = {"send": ("from", "to"), **dict.fromkeys(("compute", "gemm", *COLLECTIVES), ("gpus",))}
 _TASK_MAY_HAVE = {"gemm": ("dtype",)}
 
@@ -164,6 +170,11 @@ class Model(Section):
             yield from exactly_one(given, ("preset", "config"))
 
 
+def _name_or_path(value: str, info: ValidationInfo) -> str:
+    is_path = re.search(r"[/\\.]", value)
+    return str(resolve_path(value, info.context.folder)) if is_path and info.context else value
+
+
 class Parallel(Section):
     """How the job is spread over its GPUs. The degrees mean what they mean in Megatron-Core."""
 
@@ -179,7 +190,9 @@ class Parallel(Section):
     shard_group: GpuCount | None = key("Shard within groups of this many replicas, and replicate across them.", None)
     sequence_parallel: Switch | None = key("Also split norms along the sequence; by default on where tp > 1.", None)
     cp_kind: Choice[Literal["ring", "ulysses", "hybrid"]] = key("How attention sees the whole sequence.", "ring")
-    schedule: Name = key("A name from `dessim list schedules`, or the path of a PyTorch pipelining CSV.", "1f1b")
+    schedule: Annotated[Name, AfterValidator(_name_or_path)] = key(
+        "A name from `dessim list schedules`, or the path of a PyTorch pipelining CSV.", "1f1b"
+    )
     stage_layers: tuple[Whole, ...] | None = key("Layers in each chunk; by default dealt evenly.", None)
     layouts: dict[str, Choice[Literal["replicated", "seq", "features"]]] = key(
         "Operators whose output is pinned to a layout over the TP group.", {}
@@ -203,6 +216,7 @@ class Precision(Section):
 
     base: Compute = key("Format of the layers' matrix products.", "bf16")
     gradients: Gradients = key("Format in which gradients are kept and reduced.", "fp32")
+    moments: Choice[Literal["fp32", "bf16"]] = key("Format of the optimizer's moments.", "fp32")
     pipeline: Compute = key("Format of activations and their gradients between stages.", "bf16")
     attention: ComponentPrecision = key("Formats of the attention projections.", {})
     shared_experts: ComponentPrecision = key("Formats of the shared experts.", {})
@@ -270,6 +284,7 @@ class Training(Section):
     recompute: Recompute = key("What the backward pass computes again.", {})
     attention: Choice[Literal["flash", "unfused"]] = key("The attention kernel.", "flash")
     optimizer: Choice[Literal["adamw", "muon"]] = key("The optimizer.", "adamw")
+    muon_rounds: Annotated[int, Between(1, 100)] = key("Newton-Schulz rounds of Muon.", 5)
     overlap: Overlap = key("What is issued beside compute.", {})
     offload: Offload = key("What is kept in host memory.", {})
 
@@ -297,6 +312,7 @@ class Fault(Section):
     gpu: Members | None = key("GPUs that compute slowly.", None)
     nic: Members | None = key("NICs that are weakened.", None)
     nvlink: Members | None = key("GPUs whose NVLink is weakened.", None)
+    pcie: Members | None = key("GPUs whose PCIe link is weakened.", None)
     uplink: Members | None = key("Leaf switches whose uplinks are weakened.", None)
     slowdown: Slowdown | None = key("How many times as long compute takes.", None)
     bandwidth: Fraction | None = key("The share of the link's rate that is left, in both directions.", None)

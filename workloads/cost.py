@@ -1,10 +1,35 @@
 """How long a kernel takes: its work and the GPU in, nanoseconds out."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from dessim.sim.program import Kernel, to_ns
 from dessim.topology.gpu import Gpu
 from dessim.workloads.precision import ACTIVATION_BYTES
+
+
+class AttentionWork(NamedTuple):
+    """One flash attention kernel. Each of `length` queries of each head reads `keys` keys on average."""
+
+    batch: int
+    heads: int
+    kv_heads: int
+    length: float
+    keys: float
+    key_dim: int
+    value_dim: int
+
+    @property
+    def flops(self) -> float:
+        return 2 * self.batch * self.heads * self.length * self.keys * (self.key_dim + self.value_dim)
+
+    @property
+    def hbm_bytes(self) -> float:
+        width = (self.heads + self.kv_heads) * (self.key_dim + self.value_dim)
+        return self.batch * self.length * width * ACTIVATION_BYTES
+
+    def __str__(self) -> str:
+        return f"[{self.batch}, {self.length:.0f}, {self.heads}, {self.key_dim}]"
 
 
 @dataclass(frozen=True)
@@ -21,8 +46,11 @@ class CostModel:
         speed = self.gpu.kernels.gemm_efficiency * peaks.get(dtype, peaks["bf16"]) / peaks["bf16"]
         return self._roofline(name, "gemm", flops, speed, hbm_bytes, shape)
 
-    def attention(self, name: str, flops: float, hbm_bytes: float, shape: str) -> Kernel:
-        return self._roofline(name, "attention", flops, self.gpu.kernels.attention_efficiency, hbm_bytes, shape)
+    def attention(self, name: str, work: AttentionWork, backward: bool = False) -> Kernel:
+        # The backward computes the scores again: 2.5 times the forward's FLOPs, of which 2 are the model's.
+        efficiency = self.gpu.kernels.attention_efficiency * (2 / 2.5 if backward else 1)
+        flops, hbm_bytes = work.flops * (1 + backward), work.hbm_bytes * (1 + backward)
+        return self._roofline(name, "attention", flops, efficiency, hbm_bytes, str(work))
 
     def streaming(self, name: str, kind: str, hbm_bytes: float, shape: str = "") -> Kernel:
         """A kernel that only reads and writes memory."""

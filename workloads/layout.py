@@ -20,10 +20,11 @@ class Layout:
 
     tp: Placement = "replicated"
     at_experts: bool = False  # tokens lie with the experts that they chose; `tp` then means the expert TP group
+    by_heads: bool = False  # the Ulysses group splits the heads; otherwise context parallelism splits the sequence
 
     def __str__(self) -> str:
         words = {"seq": "split by sequence", "features": "split by features"}.get(self.tp, self.tp)
-        return f"{words}, at the experts" if self.at_experts else words
+        return words + ", at the experts" * self.at_experts + ", heads over CP" * self.by_heads
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class Tensor:
     """An activation of shape [batch, length, features]."""
 
     features: tuple[Axis, ...]
-    length: int
+    length: float
     layout: Layout
+    dtype: str = "bf16"
 
     def placed(self, layout: Layout) -> "Tensor":
         return replace(self, layout=layout)
@@ -43,6 +45,7 @@ class Need(NamedTuple):
 
     layout: Layout
     partial_gradient: bool = False  # each rank's backward yields only a summand of the input's gradient
+    dtype: str = "bf16"
 
 
 def width_of(features: tuple[Axis, ...], ways: int = 1) -> int:

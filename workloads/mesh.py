@@ -13,24 +13,31 @@ from dessim.topology.collective import Group, Ints
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    """Ranks count tp fastest, then dp, then pp. Expert layers regroup each stage's GPUs as ep, then expert dp."""
+    """Ranks count tp fastest, then cp, dp and pp. Expert layers regroup each stage's GPUs as ep, then expert dp."""
 
     gpus: Ints  # the cluster's number of each rank
     tp: int = 1
+    cp: int = 1
     pp: int = 1
     ep: int = 1
     sequence_parallel: bool = False
+    ulysses: int = 1  # the part of cp that swaps sequence for heads; the rest passes keys and values round a ring
 
     @classmethod
     def of(cls, gpus: Ints, parallel: schema.Parallel) -> "Mesh":
         if problems := list(_check(len(gpus), parallel)):
             raise ScenarioError(problems)
+        ulysses = parallel.cp if parallel.cp_kind == "ulysses" else 1
         sequence_parallel = parallel.tp > 1 and parallel.sequence_parallel is not False
-        return cls(gpus, parallel.tp, parallel.pp, parallel.ep, sequence_parallel)
+        return cls(gpus, parallel.tp, parallel.cp, parallel.pp, parallel.ep, sequence_parallel, ulysses)
 
     @property
     def dp(self) -> int:
-        return len(self.gpus) // (self.tp * self.pp)
+        return len(self.gpus) // (self.tp * self.cp * self.pp)
+
+    @property
+    def ring(self) -> int:
+        return self.cp // self.ulysses
 
     def stage(self, rank: int) -> Ints:
         """The GPUs of one pipeline rank."""
@@ -39,7 +46,10 @@ class Mesh:
     def groups(self, rank: int) -> dict[str, Group]:
         """A pipeline rank's groups. GPUs that compute in lockstep also reduce their gradients as one transfer."""
         dense, experts = self.stage(rank).reshape(-1, self.tp), self.stage(rank).reshape(-1, self.ep)
+        context = self.stage(rank).reshape(self.dp, self.ring, self.ulysses, self.tp)
         return {
+            "cp heads": Group("cp", context.transpose(0, 1, 3, 2).reshape(self.dp, -1, self.ulysses)),
+            "cp ring": Group("cp", context.transpose(0, 2, 3, 1).reshape(self.dp, -1, self.ring)),
             "tp": Group("tp", dense[:, None, :]),
             "ep": Group("ep", experts[:, None, :]),
             "dp": Group("dp", dense.T[None]),
@@ -49,7 +59,7 @@ class Mesh:
     def between(self, source: int, target: int) -> Group:
         """Each GPU of one pipeline rank with its peer in another. A TP or EP group's sends are one transfer."""
         pairs = np.stack([self.stage(source), self.stage(target)], axis=-1)
-        return Group("pp", pairs.reshape(-1, lcm(self.tp, self.ep), 2))
+        return Group("pp", pairs.reshape(-1, lcm(self.tp * self.cp, self.ep), 2))
 
 
 def divisors_near(number: int, wanted: int) -> str:
@@ -61,17 +71,15 @@ def divisors_near(number: int, wanted: int) -> str:
 
 
 def _check(gpus: int, parallel: schema.Parallel) -> Iterator[Problem]:
-    tp, pp, ep = parallel.tp, parallel.pp, parallel.ep
-    if gpus % (tp * pp):
-        key, room = ("tp", gpus) if gpus % tp else ("pp", gpus // tp)
-        hint = divisors_near(room, getattr(parallel, key))
-        yield Problem(f"parallel.{key}", f"tp {tp} x pp {pp} = {tp * pp} does not divide the {gpus} GPUs. {hint}")
-        return
-    if parallel.dp not in (None, dp := gpus // (tp * pp)):
-        yield Problem(
-            "parallel.dp", f"is {parallel.dp}, but {gpus} GPUs / (tp {tp} x pp {pp}) make {dp}. Leave it out."
-        )
-    if gpus // pp % ep:
-        yield Problem(
-            "parallel.ep", f"{ep} does not divide a stage's {gpus // pp} GPUs. {divisors_near(gpus // pp, ep)}"
-        )
+    degrees = {"tp": parallel.tp, "cp": parallel.cp, "pp": parallel.pp}
+    product = " x ".join(f"{name} {degree}" for name, degree in degrees.items() if degree > 1) or "tp 1"
+    dp = gpus
+    for name, degree in degrees.items():
+        if dp % degree:
+            yield Problem(f"parallel.{name}", f"{product} does not divide the {gpus} GPUs. {divisors_near(dp, degree)}")
+            return
+        dp //= degree
+    if parallel.dp not in (None, dp):
+        yield Problem("parallel.dp", f"is {parallel.dp}, but {gpus} GPUs / ({product}) make {dp}. Leave it out.")
+    if (stage := gpus // parallel.pp) % (ep := parallel.ep):
+        yield Problem("parallel.ep", f"{ep} does not divide a stage's {stage} GPUs. {divisors_near(stage, ep)}")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from dessim.sim.program import Allocation, Kernel
+from dessim.workloads.issue import gathers_again, issue
 from dessim.workloads.operators.base import Parameter
 from dessim.workloads.sharding import Node, ShardedLayer
 from dessim.workloads.site import Site
-from dessim.workloads.steps import Exchange, Mark, Step, freed
+from dessim.workloads.steps import Mark, Step, freed
 
 Saved = tuple[str, Hashable]  # the operator or layer input that made it, and which of its forms this is
 
@@ -24,7 +25,12 @@ class Passes:
 
 def lower(sharded: ShardedLayer, recompute: Collection[str], site: Site) -> Passes:
     lowering = _Lowering(sharded.nodes, recompute, site)
-    return Passes({"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}, sharded.parameters)
+    copies = [
+        Allocation("weights", node.operator.component, round(node.effect.resident_bytes)) for node in sharded.nodes
+    ]
+    return Passes(
+        {"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}, sharded.parameters, copies
+    )
 
 
 class _Lowering:
@@ -36,6 +42,7 @@ class _Lowering:
 
     def __init__(self, nodes: list[Node], recompute: Collection[str], site: Site) -> None:
         self.nodes, self.site = nodes, site
+        self.issued = {node: issue(node, site) for node in nodes}
         again = groupby(nodes, lambda node: "full" in recompute or any(p in recompute for p in node.operator.parts))
         runs = [list(run) for recomputed, run in again if recomputed]
         self.run_of = {node.operator.name: run for run in runs for node in run}
@@ -49,7 +56,7 @@ class _Lowering:
         steps: list[Step] = []
         for node in self.nodes:
             steps += [held for saved, held in self._owned(node) if saved[0] not in self.run_of]
-            steps += self._forward(node)
+            steps += self._with_scratch(node, self.issued[node].forward)
         return steps
 
     def backward(self, split: bool) -> dict[str, list[Step]]:
@@ -61,10 +68,10 @@ class _Lowering:
             release: list[Step] = [freed(held) for _, held in self._owned(node)]
             if split and node.effect.weight_gradient:
                 gradient = self._activation(node, self.site.size_bytes(node.effect.output))
-                steps += [*self._with_scratch(node, self._input_gradient(node)), gradient]
-                deferred += [*_labelled(node, self._weight_gradient(node)), freed(gradient), *release]
+                steps += [*self._with_scratch(node, self.issued[node].input_gradient), gradient]
+                deferred += [*_labelled(node, self.issued[node].weight_gradient), freed(gradient), *release]
             else:
-                steps += [*self._with_scratch(node, self._input_gradient(node) + self._weight_gradient(node)), *release]
+                steps += [*self._with_scratch(node, self.issued[node].backward), *release]
         return {"I": steps, "W": deferred} if split else {"B": steps}
 
     def _restore(self, node: Node, repeated: list[list[Node]]) -> Iterator[Step]:
@@ -80,7 +87,7 @@ class _Lowering:
             for member in run:
                 made = (saved for saved in self.owner if saved[0] == member.operator.name)
                 yield from (self.needs[self.owner[saved]][saved] for saved in made)
-                yield from self._forward(member)
+                yield from self._with_scratch(member, self.issued[member].forward)
             yield Mark("backward")
 
     def _saved_by(self, node: Node) -> Iterator[tuple[Saved, Allocation]]:
@@ -89,34 +96,15 @@ class _Lowering:
         for move in node.inputs:
             enters_run = run is not None and self.run_of.get(move.producer) is not run
             if effect.saves_inputs or enters_run:
-                tensor = move.before if enters_run or self._gathers_again(node) else move.after
-                yield (move.producer, tensor.layout), self._activation(node, size_bytes(tensor))
+                tensor = move.before if enters_run else move.own_part if gathers_again(node) else move.after
+                yield (move.producer, tensor), self._activation(node, size_bytes(tensor))
         if effect.saves_output:
-            yield (name, effect.output.layout), self._activation(node, size_bytes(effect.output))
+            yield (name, effect.output), self._activation(node, size_bytes(effect.output))
         if effect.saves_bytes:
             yield (name, "own"), self._activation(node, effect.saves_bytes)
 
     def _owned(self, node: Node) -> Iterator[tuple[Saved, Allocation]]:
         return ((saved, held) for saved, held in self.needs[node].items() if self.owner[saved] is node)
-
-    def _forward(self, node: Node) -> list[Step]:
-        moves = [step for move in node.before for step in move.forward]
-        return self._with_scratch(node, [*moves, *node.effect.forward, *node.after.forward])
-
-    def _input_gradient(self, node: Node) -> list[Step]:
-        moves = [step for move in node.before for step in move.backward]
-        return [*node.after.backward, *node.effect.input_gradient, *moves]
-
-    def _weight_gradient(self, node: Node) -> list[Step]:
-        gather = [step for move in node.before for step in move.forward] if self._gathers_again(node) else []
-        return [*gather, *node.effect.weight_gradient]
-
-    @staticmethod
-    def _gathers_again(node: Node) -> bool:
-        """A weight gradient gathers its input a second time, so that only a rank's own part need be saved."""
-        steps = (step for move in node.inputs for step in move.forward)
-        gathers = any(isinstance(step, Exchange) and step.op == "all_gather" for step in steps)
-        return gathers and bool(node.effect.weight_gradient)
 
     def _with_scratch(self, node: Node, steps: list[Step]) -> list[Step]:
         """While an operator runs, its widest tensor or that tensor's gradient exists beside what is saved."""

@@ -36,6 +36,11 @@ class Formats:
     def weight_bytes(self, component: str) -> float:
         return _WEIGHT_BYTES[self._own(component, "weights") or "bf16"]
 
+    def copy_bytes(self, component: str) -> float:
+        """The quantized copy that narrow arithmetic needs of a 16-bit weight."""
+        dtype = self.compute(component)
+        return _WEIGHT_BYTES[dtype] if is_narrow(dtype) and not self._own(component, "weights") else 0
+
     def gradient_bytes(self, component: str) -> float:
         return BYTES[self._own(component, "gradients") or self.given.gradients]
 

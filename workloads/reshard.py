@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass, replace
 
+from dessim.sim.program import Kernel
 from dessim.topology.collective import Op
 from dessim.workloads.layout import Layout, Need, Placement, Tensor
+from dessim.workloads.precision import BYTES
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Exchange, Step
 
@@ -19,13 +21,28 @@ class Move:
     forward: list[Step]
     backward: list[Step]
 
+    @property
+    def own_part(self) -> Tensor:
+        """The tensor after its cast, but before it travels."""
+        return self.after.placed(self.before.layout)
+
 
 def reshard(producer: str, consumer: str, tensor: Tensor, need: Need, site: Site) -> Move:
     """The gradient makes the way back: that of a partial sum is replicated, and any other lies as its tensor does."""
     gradient = tensor.placed(replace(need.layout, tp="partial") if need.partial_gradient else _gradient_of(need.layout))
-    forward = _convert(producer, tensor, need.layout, site)
+    cast = replace(tensor, dtype=need.dtype)  # first, so that fewer bytes travel
+    forward = _convert(producer, cast, need.layout, site)
+    if cast != tensor:
+        forward.insert(0, cast_kernel(producer, tensor, need.dtype, site))
     backward = _convert(f"{producer} grad", gradient, _gradient_of(tensor.layout), site)
-    return Move(producer, consumer, tensor, tensor.placed(need.layout), forward, backward)
+    return Move(producer, consumer, tensor, cast.placed(need.layout), forward, backward)
+
+
+def cast_kernel(name: str, tensor: Tensor, dtype: str, site: Site) -> Kernel:
+    """A narrow tensor is written twice, because the weight gradient needs it transposed."""
+    return site.cost.streaming(
+        f"{name} to {dtype}", "cast", site.size_bytes(tensor) + 2 * site.elements(tensor) * BYTES[dtype]
+    )
 
 
 def _gradient_of(layout: Layout) -> Layout:
@@ -33,6 +50,13 @@ def _gradient_of(layout: Layout) -> Layout:
 
 
 def _convert(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step]:
+    if tensor.layout.by_heads != layout.by_heads:
+        between = tensor.placed(replace(tensor.layout if tensor.layout.by_heads else layout, by_heads=False))
+        by_heads = between.placed(replace(between.layout, by_heads=True))
+        swap = Exchange(name, "all_to_all", "cp heads", max(map(site.size_bytes, (between, by_heads))))
+        if layout.by_heads:
+            return [*_convert(name, tensor, between.layout, site), swap]
+        return [swap, *_convert(name, between, layout, site)]
     if tensor.layout.at_experts == layout.at_experts:
         return [] if layout.at_experts else _over_tp(name, tensor, layout, site)
     # Each rank routes its own part of the sequence.

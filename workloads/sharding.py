@@ -1,13 +1,14 @@
 """Apply each operator's sharding rule along a layer. Collectives appear wherever two operators disagree."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dessim.workloads.layout import Layout, Need, Tensor
 from dessim.workloads.models.graph import Graph, Layer
 from dessim.workloads.operators.base import Effect, Operator, Parameter
 from dessim.workloads.reshard import Move, reshard
 from dessim.workloads.site import Site
+from dessim.workloads.steps import Exchange
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +64,9 @@ def _shard(layer: Layer, carried: Mapping[str, Tensor], site: Site) -> Iterator[
             inputs.append(paid[name, need])
         effect = operator.apply([move.after for move in inputs], site)
         consumer, layout = _handover(layer, operator, effect.output.layout, site)
-        after = reshard(operator.name, consumer, effect.output, Need(layout), site)
+        if operator.name in site.pins:
+            layout = replace(layout, tp=site.pins[operator.name])
+        after = reshard(operator.name, consumer, effect.output, Need(layout, dtype=effect.output.dtype), site)
         tensors[operator.name] = after.after
         yield Node(operator, inputs, before, effect, after)
 
@@ -76,3 +79,23 @@ def _handover(layer: Layer, operator: Operator, given: Layout, site: Site) -> tu
     if consumer is None:
         return "", given
     return consumer.name, consumer.need(given, site).layout if given.tp == "partial" else given
+
+
+def derived_collectives(layers: list[ShardedLayer]) -> Iterator[dict[str, str | float]]:
+    """Each collective that sharding made, with the two operators and layouts that caused it."""
+    for sharded in dict.fromkeys(layers):
+        for move in (move for node in sharded.nodes for move in (*node.before, node.after)):
+            for direction, steps in (("forward", move.forward), ("backward", move.backward)):
+                for step in steps:
+                    if isinstance(step, Exchange):
+                        yield {
+                            "layer": sharded.layer.name,
+                            "pass": direction,
+                            "op": step.op,
+                            "axis": step.group.partition(" ")[0],
+                            "bytes": step.size_bytes,
+                            "producer": move.producer,
+                            "gives": str(move.before.layout),
+                            "consumer": move.consumer,
+                            "needs": str(move.after.layout),
+                        }

@@ -1,12 +1,13 @@
 """Everything that an operator needs to know about where it runs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dessim.scenarios import schema
 from dessim.workloads.cost import CostModel
-from dessim.workloads.layout import Layout, Tensor, width_of
+from dessim.workloads.layout import Layout, Placement, Tensor, width_of
 from dessim.workloads.mesh import Mesh
-from dessim.workloads.precision import ACTIVATION_BYTES
+from dessim.workloads.precision import BYTES, Formats
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Site:
     cost: CostModel
     experts: int = 0
     top_k: int = 0
+    pins: Mapping[str, Placement] = field(default_factory=dict)  # operators whose output layout the user chose
+
+    @property
+    def formats(self) -> Formats:
+        return Formats(self.training.precision, self.cost.gpu)
 
     @property
     def residual(self) -> Layout:
@@ -24,14 +30,17 @@ class Site:
 
     def ways(self, layout: Layout) -> int:
         """Into how many parts a layout cuts the features."""
-        return self.mesh.tp if layout.tp == "features" and not layout.at_experts else 1
+        over_tp = self.mesh.tp if layout.tp == "features" and not layout.at_experts else 1
+        return over_tp * (self.mesh.ulysses if layout.by_heads else 1)
 
     def width(self, tensor: Tensor) -> int:
         return width_of(tensor.features, self.ways(tensor.layout))
 
     def rows(self, tensor: Tensor) -> float:
         """The tokens of one microbatch that one rank holds."""
-        tokens = self.training.micro_batch * tensor.length
+        tokens = (
+            self.training.micro_batch * tensor.length / (self.mesh.ring if tensor.layout.by_heads else self.mesh.cp)
+        )
         if tensor.layout.at_experts:
             return tokens / self.mesh.tp * self.top_k
         return tokens / self.mesh.tp if tensor.layout.tp == "seq" else tokens
@@ -40,4 +49,4 @@ class Site:
         return self.rows(tensor) * self.width(tensor)
 
     def size_bytes(self, tensor: Tensor) -> float:
-        return self.elements(tensor) * ACTIVATION_BYTES
+        return self.elements(tensor) * BYTES[tensor.dtype]

@@ -42,3 +42,8 @@ Step = Kernel | Allocation | Exchange | Launch | Wait | Mark
 
 def freed(allocation: Allocation) -> Allocation:
     return allocation._replace(size_bytes=-allocation.size_bytes)
+
+
+def ring_step(name: str, group: str, size_bytes: float, ranks: int) -> Exchange:
+    """Each rank passes this much to the next."""
+    return Exchange(name, "all_gather", group, size_bytes * ranks / (ranks - 1))

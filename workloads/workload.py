@@ -14,4 +14,5 @@ class Workload:
     parameters: int | None = None
     active_parameters: int | None = None
     model_flops: float | None = None
+    collectives: list[dict[str, str | float]] = field(default_factory=list)
     named_tasks: dict[str, Task] | None = None

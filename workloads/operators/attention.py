@@ -1,20 +1,23 @@
 """The attention core: scores, softmax and the weighted sum of values."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from dessim.scenarios.errors import Problem
+from dessim.workloads.cost import AttentionWork, CostModel
 from dessim.workloads.layout import Axis, Layout, Need, Tensor
-from dessim.workloads.operators.base import Effect, Operator
+from dessim.workloads.operators.base import Effect, Operator, Parameter
 from dessim.workloads.precision import ACTIVATION_BYTES
 from dessim.workloads.site import Site
+from dessim.workloads.steps import Launch, Step, Wait, ring_step
 
-FLASH_BACKWARD = 2.5  # times the forward's FLOPs: it computes the scores again (Dao, FlashAttention-2)
+_RING = "cp ring"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Operator):
-    """Its inputs hold the queries, keys and values between them. Each rank takes whole heads."""
+    """Its inputs hold the queries (in the first), keys and values (in the last). Each rank takes whole heads."""
 
     kind: ClassVar[str] = "attention"
 
@@ -22,59 +25,89 @@ class Attention(Operator):
     kv_heads: int
     key_dim: int
     value_dim: int
+    causal: bool = True
     window: int = 0
     dropout: bool = False
+    relative_positions: int = 0  # rows of a bias table for each head
 
     def need(self, given: Layout, site: Site) -> Need:
-        return Need(Layout("features"))
+        return Need(Layout("features", by_heads=site.mesh.ulysses > 1))
 
-    def keys_per_query(self, length: int) -> float:
+    def keys_per_query(self, length: float) -> float:
         """The mean number of keys that a query reads."""
         reach = min(self.window or length, length)
-        return reach - reach**2 / (2 * length)
+        return reach - reach**2 / (2 * length) if self.causal else reach
 
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        """Under ring attention, the work of one round is repeated for each rank's keys; zigzag order evens it out."""
         output = Tensor((Axis("heads", self.heads, self.value_dim),), inputs[0].length, inputs[0].layout)
+        rounds, ways, sources = site.mesh.ring, site.ways(output.layout), inputs[-1].length
+        heads, kv_heads = -(-self.heads // ways), -(-self.kv_heads // ways)
+        batch, length, keys = site.training.micro_batch, output.length / rounds, self.keys_per_query(sources) / rounds
+        work = AttentionWork(batch, heads, kv_heads, length, keys, self.key_dim, self.value_dim)
         if site.training.attention == "unfused":
-            return self._unfused(output, site)
-        return self._flash(inputs, output, site)
-
-    def _flash(self, inputs: Sequence[Tensor], output: Tensor, site: Site) -> Effect:
-        queries = site.elements(output) / self.value_dim
-        flops = 2 * queries * self.keys_per_query(output.length) * (self.key_dim + self.value_dim)
-        hbm_bytes = sum(map(site.size_bytes, (*inputs, output)))
-        shape = (
-            f"[{site.training.micro_batch}, {output.length}, {site.width(output) // self.value_dim}, {self.key_dim}]"
+            one = self._unfused(work._replace(keys=sources / rounds), output, site.cost)
+        else:
+            one = self._flash(work, output, site.cost)
+        block_bytes = batch * sources / rounds * kv_heads * (self.key_dim + self.value_dim) * ACTIVATION_BYTES
+        return replace(
+            one,
+            forward=list(self._ring(one.forward, [block_bytes] * (rounds - 1), rounds)),
+            # The blocks go round again, and their gradients follow one round behind, all the way home.
+            input_gradient=list(self._ring(one.input_gradient, _backward_hops(block_bytes, rounds), rounds)),
+            parameters=[Parameter(self.component, self.relative_positions * -(-self.heads // site.mesh.tp))],
+            saves_bytes=one.saves_bytes * (rounds if site.training.attention == "unfused" else 1),
+            scratch_bytes=one.scratch_bytes + 2 * block_bytes * (rounds > 1),
         )
-        backward = site.cost.attention(f"{self.name} grad", FLASH_BACKWARD * flops, 2 * hbm_bytes, shape)
+
+    def check(self, site: Site) -> Iterator[Problem]:
+        tp, ulysses = site.mesh.tp, site.mesh.ulysses
+        if ulysses > 1 and self.heads % (tp * ulysses):
+            message = f"ulysses splits the {self.heads} heads over tp {tp} x cp {ulysses}, which does not divide them."
+            yield Problem("parallel.cp_kind", f"{message} Use ring or hybrid.")
+
+    def _ring(self, one_round: Sequence[Step], hops_bytes: list[float], rounds: int) -> Iterator[Step]:
+        for number in range(max(rounds, len(hops_bytes))):
+            hop = hops_bytes[number : number + 1]
+            yield from (Launch(_RING, ring_step("keys and values", _RING, size, rounds)) for size in hop)
+            yield from one_round if number < rounds else ()
+            yield from (Wait(_RING) for _ in hop)
+
+    def _flash(self, work: AttentionWork, output: Tensor, cost: CostModel) -> Effect:
         return Effect(
             output,
-            forward=[site.cost.attention(self.name, flops, hbm_bytes, shape)],
-            input_gradient=[backward._replace(flops=2 * flops)],
+            forward=[cost.attention(self.name, work)],
+            input_gradient=[cost.attention(f"{self.name} grad", work, backward=True)],
             saves_inputs=True,
             saves_output=True,
-            saves_bytes=4 * queries,
+            saves_bytes=4 * work.batch * work.heads * work.length,  # each query's log-sum-exp
         )
 
-    def _unfused(self, output: Tensor, site: Site) -> Effect:
+    def _unfused(self, work: AttentionWork, output: Tensor, cost: CostModel) -> Effect:
         """Every score is computed, masked or not, and passes through memory."""
-        cost, length = site.cost, output.length
-        heads = site.training.micro_batch * site.width(output) // self.value_dim
-        scores = heads * length**2
+        heads, queries, keys = work.batch * work.heads, work.length, work.keys
+        scores = heads * queries * keys
         score_bytes = scores * ACTIVATION_BYTES
         dropout_bytes = (2 * score_bytes + scores) * self.dropout
-        scoring = cost.gemm("scores", length, length, self.key_dim, heads)
-        mixing = cost.gemm("context", length, self.value_dim, length, heads)
         return Effect(
             output,
-            forward=[scoring, cost.streaming("softmax", "softmax", 2 * score_bytes + dropout_bytes), mixing],
+            forward=[
+                cost.gemm("scores", queries, keys, self.key_dim, heads),
+                cost.streaming("softmax", "softmax", 2 * score_bytes + dropout_bytes),
+                cost.gemm("context", queries, self.value_dim, keys, heads),
+            ],
             input_gradient=[
-                cost.gemm("context dgrad", length, length, self.value_dim, heads),
-                mixing._replace(name="values grad"),
+                cost.gemm("context dgrad", queries, keys, self.value_dim, heads),
+                cost.gemm("values grad", keys, self.value_dim, queries, heads),
                 cost.streaming("softmax grad", "softmax", 3 * score_bytes + dropout_bytes),
-                cost.gemm("scores dgrad", length, self.key_dim, length, 2 * heads),
+                cost.gemm("queries grad", queries, self.key_dim, keys, heads),
+                cost.gemm("keys grad", keys, self.key_dim, queries, heads),
             ],
             saves_inputs=True,
             saves_bytes=score_bytes + (score_bytes + scores) * self.dropout,
             scratch_bytes=score_bytes,
         )
+
+
+def _backward_hops(block_bytes: float, rounds: int) -> list[float]:
+    return [block_bytes * ((hop < rounds - 1) + (hop > 0)) for hop in range(rounds + 1)] if rounds > 1 else []

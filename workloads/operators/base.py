@@ -18,6 +18,7 @@ class Parameter(NamedTuple):
     columns: int = 1
     copies: int = 1
     partial_over_tp: bool = False  # every TP rank holds it whole, but sees only part of the data
+    split_over_tp: bool = False
     shared_as: str = ""  # weights with one name here are one weight, as tied embeddings are
 
     @property
@@ -34,6 +35,7 @@ class Effect:
     input_gradient: Sequence[Step] = ()
     weight_gradient: Sequence[Step] = ()
     parameters: Sequence[Parameter] = ()
+    resident_bytes: float = 0  # held all step beside the parameters: their quantized copies
     saves_inputs: bool = False
     saves_output: bool = False
     saves_bytes: float = 0  # of its own: statistics, masks, scores

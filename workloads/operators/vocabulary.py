@@ -22,12 +22,14 @@ class Embedding(Operator):
     features: tuple[Axis, ...]
     positions: int = 0
     shared_as: str = ""
+    decoder: bool = False
 
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
-        output = Tensor(self.features, site.training.seq_len or 0, Layout("partial"))
+        length = site.training.decoder_seq_len if self.decoder else site.training.seq_len
+        output = Tensor(self.features, length or 0, Layout("partial"))
         hidden, size_bytes, shape = site.width(output), site.size_bytes(output), shape_of(output, site)
         vocab = width_of((Axis("vocab", self.vocab),), site.mesh.tp)
-        table = Parameter(self.component, hidden, vocab, shared_as=self.shared_as)
+        table = Parameter(self.component, hidden, vocab, split_over_tp=True, shared_as=self.shared_as)
         return Effect(
             output,
             forward=[site.cost.streaming(self.name, self.kind, 2 * size_bytes, shape)],

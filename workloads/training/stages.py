@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from dessim.scenarios import schema
 from dessim.sim.program import Allocation, Kernel, to_ns
 from dessim.workloads.passes import Passes, lower
+from dessim.workloads.precision import ACTIVATION_BYTES, BYTES
 from dessim.workloads.sharding import ShardedLayer
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Mark, Step, freed
@@ -29,28 +31,47 @@ class Stage:
 def cut_model(layers: list[ShardedLayer], counts: Sequence[int], site: Site) -> list[Stage]:
     """Give stage i `counts[i]` blocks. Other layers go with the block before them, or to the first or last stage."""
     positions = [index for index, sharded in enumerate(layers) if sharded.layer.block]
-    cuts = [0, *([*positions, positions[-1] + 1][done] for done in accumulate(counts[:-1])), len(layers)]
+    starts = [*positions, positions[-1] + 1]
+    cuts = [0, *(starts[done] for done in accumulate(counts[:-1])), len(layers)]
     numbers = {position: number for number, position in enumerate(positions)}
-    lowered = {
-        sharded: lower(sharded, site.training.recompute.what if sharded.layer.block else (), site)
-        for sharded in dict.fromkeys(layers)
-    }
+    lowered = cache(lambda sharded, parts: lower(sharded, parts, site))
 
-    def unit(index: int) -> Unit:
-        name = f"layer {numbers[index]}" if index in numbers else layers[index].layer.name
-        return Unit(name, lowered[layers[index]])
+    def unit(index: int, blocks_before: int) -> Unit:
+        if index not in numbers:
+            return Unit(layers[index].layer.name, lowered(layers[index], ()))
+        parts = _recomputed(site.training.recompute, numbers[index] - blocks_before)
+        return Unit(f"layer {numbers[index]}", lowered(layers[index], parts))
 
     return [
-        Stage([unit(index) for index in range(start, end)], site.size_bytes(layers[end - 1].output))
-        for start, end in pairwise(cuts)
+        Stage([unit(index, done) for index in range(start, end)], _message_bytes(layers, end, site))
+        for (start, end), done in zip(pairwise(cuts), accumulate(counts, initial=0), strict=False)
     ]
 
 
-def cut_timed(timed: schema.Timed, counts: Sequence[int], recompute: schema.Recompute) -> list[Stage]:
-    passes = _timed_passes(timed, "full" in recompute.what)
+def _recomputed(recompute: schema.Recompute, place_in_stage: int) -> tuple[str, ...]:
+    return recompute.what if recompute.layers is None or place_in_stage < recompute.layers else ()
+
+
+def _message_bytes(layers: list[ShardedLayer], cut: int, site: Site) -> float:
+    """Whatever the layers after a cut read of the layers before it, such as an encoder's output."""
+    given = {sharded.layer.gives: sharded.output for sharded in dict.fromkeys(layers[:cut])}
+    elements = 0.0
+    for sharded in dict.fromkeys(layers[cut:]):
+        elements += sum(site.elements(given.pop(name)) for name in sorted(sharded.layer.reads & given.keys()))
+        given.pop(sharded.layer.gives, None)
+    return elements * BYTES[site.training.precision.pipeline]
+
+
+def cut_timed(timed: schema.Timed, counts: Sequence[int], training: schema.Training) -> list[Stage]:
+    plain, recomputed = _timed_passes(timed, False), _timed_passes(timed, True)
+    message_bytes = timed.message * BYTES[training.precision.pipeline] / ACTIVATION_BYTES
+
+    def unit(number: int, place: int) -> Unit:
+        return Unit(f"layer {number}", recomputed if "full" in _recomputed(training.recompute, place) else plain)
+
     return [
-        Stage([Unit(f"layer {number}", passes) for number in range(end - count, end)], timed.message)
-        for count, end in zip(counts, accumulate(counts), strict=True)
+        Stage([unit(first + place, place) for place in range(count)], message_bytes)
+        for count, first in zip(counts, accumulate(counts, initial=0), strict=False)
     ]
 
 

@@ -1,0 +1,74 @@
+"""The order in which one operator's kernels and collectives are issued, with or without TP overlap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dessim.workloads.operators.base import Effect
+from dessim.workloads.sharding import Node
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Exchange, Launch, Step, Wait, ring_step
+
+_KEY = "tp"
+
+
+class Issued(NamedTuple):
+    forward: list[Step]
+    backward: list[Step]
+    input_gradient: list[Step]  # with `weight_gradient`, the backward of a schedule that splits it
+    weight_gradient: list[Step]
+
+
+def issue(node: Node, site: Site) -> Issued:
+    effect = node.effect
+    arrive = [step for move in node.before for step in move.forward]
+    leave = [step for move in node.before for step in move.backward]
+    gather: list[Step] = [step for step in arrive if _is_tp(step)] if gathers_again(node) else []
+    forward = [*arrive, *effect.forward, *node.after.forward]
+    to_input = [*node.after.backward, *effect.input_gradient]
+    to_weight = [*effect.weight_gradient]
+    backward = [*to_input, *gather, *to_weight, *leave]
+    if site.training.overlap.tp and node.operator.kind == "linear" and site.mesh.tp > 1:
+        piece, tp = _piece(node, site), site.mesh.tp
+        forward = _in_pieces(arrive, piece.forward, node.after.forward, tp) or forward
+        to_input = _in_pieces(node.after.backward, piece.input_gradient, [], tp) or to_input
+        backward = [*_beside(gather, to_input), *_beside(leave, to_weight)]
+    return Issued(forward, backward, [*to_input, *leave], [*gather, *to_weight])
+
+
+def gathers_again(node: Node) -> bool:
+    """A weight gradient gathers its input a second time, so that only a rank's own part need be saved."""
+    steps = (step for move in node.inputs for step in move.forward)
+    return bool(node.effect.weight_gradient) and any(_is_tp(step) and step[1] == "all_gather" for step in steps)
+
+
+def _is_tp(step: Step) -> bool:
+    return isinstance(step, Exchange) and step.group == "tp"
+
+
+def _piece(node: Node, site: Site) -> Effect:
+    """The operator's work on one TP rank's share of the tokens."""
+    inputs = [replace(move.after, length=move.after.length / site.mesh.tp) for move in node.inputs]
+    return node.operator.apply(inputs, site)
+
+
+def _beside(exchanges: list[Step], work: list[Step]) -> list[Step]:
+    """Run a lone TP collective beside work that does not need it."""
+    if len(exchanges) == 1 and isinstance(exchanges[0], Exchange) and _is_tp(exchanges[0]):
+        return [Launch(_KEY, exchanges[0]), *work, Wait(_KEY)]
+    return [*work, *exchanges]
+
+
+def _in_pieces(before: list[Step], piece: Sequence[Step], after: list[Step], tp: int) -> list[Step] | None:
+    """A GEMM in `tp` pieces. One is computed while the next arrives, or while the last one's sum goes on its way."""
+    first, last = before[-1] if before else None, after[0] if after else None
+    if isinstance(first, Exchange) and _is_tp(first) and first.op == "all_gather":
+        hop = Launch(_KEY, ring_step(first.name, "tp", first.size_bytes / tp, tp))
+        return [*before[:-1], *[hop, *piece, Wait(_KEY)] * (tp - 1), *piece, *after]
+    if isinstance(last, Exchange) and _is_tp(last) and last.op == "reduce_scatter":
+        hop = Launch(_KEY, ring_step(last.name, "tp", last.size_bytes / tp, tp))
+        return [*before, *piece, *[hop, *piece, Wait(_KEY)] * (tp - 1), *after[1:]]
+    if isinstance(last, Exchange) and _is_tp(last):
+        part = Launch(_KEY, last._replace(size_bytes=last.size_bytes / tp))
+        return [*before, *[*piece, part] * tp, Wait(_KEY), *after[1:]]
+    return None
