@@ -22,8 +22,10 @@ _DEFAULTS: Settings = {
     "dropout": False,
     "positions": 0,
     "experts": 0,
+    "encoder_layers": 0,
 }
 _NO_EXPERTS: Settings = {"top_k": 0, "expert_ffn_hidden": 0, "moe_layers": (False,)}
+_T5_POSITION_BUCKETS = 32
 _BIASES = ("qkv_bias", "attention_out_bias", "mlp_bias")
 _EXPERT_KEYS = ("top_k", "expert_ffn_hidden", "dense_layers")
 # A scenario key on the left replaces what a preset or config says in the finer terms on the right.
@@ -32,10 +34,11 @@ _REPLACES = {"bias": _BIASES, "sliding_window": ("windows",), "dense_layers": ("
 
 @dataclass(frozen=True)
 class Architecture:
-    """A decoder-only transformer."""
+    """A transformer: a decoder, perhaps after an encoder."""
 
     name: str
     layers: int
+    encoder_layers: int  # The first of `layers`; 0 in a decoder-only model.
     hidden: int
     ffn_hidden: int  # May be 0 where every layer has experts.
     heads: int
@@ -50,7 +53,8 @@ class Architecture:
     mlp_bias: bool
     qk_norm: bool
     dropout: bool
-    positions: int  # Rows of a learned position table; 0 means rotary.
+    positions: int  # Rows of a learned position table; 0 means relative or rotary.
+    relative_positions: int  # Rows a head of T5's table of attention biases; 0 for none.
     windows: tuple[int, ...]  # Per layer; 0 is full attention.
     experts: int  # 0 in a dense model, as are top_k and expert_ffn_hidden.
     top_k: int
@@ -64,6 +68,9 @@ def resolve(model: schema.Model) -> tuple[Architecture, list[str]]:
     overrides = model.model_dump(exclude_none=True, exclude={"preset", "config", "timed"})
     replaced = {finer for key in overrides for finer in _REPLACES.get(key, ())}
     settings = {key: value for key, value in base.items() if value is not None and key not in replaced} | overrides
+    if base.get("encoder_layers") and "encoder_layers" not in overrides:
+        # A model that is given another depth keeps the proportion of its two stacks.
+        settings["encoder_layers"] = max(1, base["encoder_layers"] * settings["layers"] // base["layers"])
     if problems := [*_missing(settings), *_conflicts(settings, overrides)]:
         raise ScenarioError(problems)
     architecture = _build(name, settings)
@@ -99,6 +106,9 @@ def _conflicts(settings: Settings, overrides: Settings) -> Iterator[Problem]:
         yield Problem("model.heads", f"{heads} does not divide hidden ({hidden}). Change one, or give head_dim.")
     if 0 < experts < top_k:
         yield Problem("model.top_k", f"{top_k} is more than the {experts} experts. Use at most {experts}.")
+    if 0 < layers <= (encoder := settings.get("encoder_layers", 0)):
+        message = f"{encoder} leaves none of the {layers} layers for the decoder; model.layers counts both stacks."
+        yield Problem("model.encoder_layers", message)
     # A preset's own dense layers may outnumber the layers that a scenario keeps of it.
     if 0 < layers < (dense := overrides.get("dense_layers", 0)):
         yield Problem("model.dense_layers", f"{dense} is more than the {layers} layers. Use at most {layers}.")
@@ -108,6 +118,8 @@ def _build(name: str, given: Settings) -> Architecture:
     settings = _DEFAULTS | _implied(given) | given
     if not settings["experts"]:
         settings |= _NO_EXPERTS
+    if settings["positions"] or not settings["encoder_layers"]:
+        settings["relative_positions"] = 0
     patterns = {key: _fit(settings[key], settings["layers"]) for key in ("windows", "moe_layers")}
     settings |= {"name": name, **patterns}
     return Architecture(**{field.name: settings[field.name] for field in fields(Architecture)})
@@ -119,6 +131,7 @@ def _implied(given: Settings) -> Settings:
         "kv_heads": given["heads"],
         "head_dim": given["hidden"] // given["heads"],
         "expert_ffn_hidden": given.get("ffn_hidden"),
+        "relative_positions": _T5_POSITION_BUCKETS,
         "windows": (given.get("sliding_window", 0),),
         "moe_layers": (False,) * given.get("dense_layers", 0) + (True,) * given["layers"],
         **dict.fromkeys(_BIASES, given.get("bias", False)),

@@ -49,6 +49,12 @@ class Config:
             raise self._wrong(key, "a number from 0 to 1")
         return value
 
+    def text(self, key: str) -> str:
+        value = self.values.get(key)
+        if not isinstance(value, str):
+            raise self._wrong(key, "a string")
+        return value
+
     def entries(self, key: str, kind: type) -> list[Any]:
         value = self.values.get(key) or []
         if not isinstance(value, list) or not all(isinstance(entry, kind) for entry in value):
@@ -223,11 +229,40 @@ def _gpt2(config: Config) -> Settings:
     }
 
 
+def _t5(config: Config) -> Settings:
+    sizes = {"num_layers": 6, "d_model": 512, "d_ff": 2048, "num_heads": 8, "d_kv": 64, "vocab_size": 32128}
+    config = config.with_defaults(
+        **sizes, relative_attention_num_buckets=32, feed_forward_proj="relu", tie_word_embeddings=True, dropout_rate=0.1
+    )
+    encoder = config.count("num_layers", most=limits.LAYERS // 2)
+    has_own_depth = config.values.get("num_decoder_layers") is not None
+    decoder = config.count("num_decoder_layers", most=limits.LAYERS // 2) if has_own_depth else encoder
+    return {
+        "layers": encoder + decoder,
+        "encoder_layers": encoder,
+        "hidden": config.count("d_model"),
+        "ffn_hidden": config.count("d_ff"),
+        "heads": config.count("num_heads"),
+        "head_dim": config.count("d_kv"),
+        "vocab": config.count("vocab_size"),
+        "relative_positions": config.count("relative_attention_num_buckets"),
+        "gated_mlp": config.text("feed_forward_proj").startswith("gated-"),
+        "tied_embeddings": config.flag("tie_word_embeddings"),
+        "dropout": config.probability("dropout_rate") > 0,
+    }
+
+
+def _mt5(config: Config) -> Settings:
+    sizes = {"num_layers": 8, "d_ff": 1024, "num_heads": 6, "vocab_size": 250112}
+    return _t5(config.with_defaults(**sizes, feed_forward_proj="gated-gelu", tie_word_embeddings=False))
+
+
 FAMILIES: dict[str, Callable[[Config], Settings]] = {
     "gpt2": _gpt2,
     "llama": _llama,
     "mistral": _mistral,
     "mixtral": _mixtral,
+    "mt5": _mt5,
     "qwen2": _qwen2,
     "qwen2_vl_text": _qwen2_vl,
     "qwen2_5_vl_text": _qwen2_vl,
@@ -235,4 +270,5 @@ FAMILIES: dict[str, Callable[[Config], Settings]] = {
     "qwen3_vl_text": _qwen3,
     "qwen3_moe": _qwen3_moe,
     "qwen3_vl_moe_text": _qwen3_vl_moe,
+    "t5": _t5,
 }
