@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from dessim.scenarios.schema import Scenario
+from dessim.scenarios.schema import Model, Parallel, Scenario, Training
+from dessim.sim.program import Job
 from dessim.topology.cluster import Cluster
 
 Rule = tuple[bool, str, list[str]]  # when it holds, why, and the keys that it makes idle
 
 
-def idle_settings(scenario: Scenario, cluster: Cluster) -> list[str]:
+def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
     reasons: dict[str, str] = {}
-    for holds, reason, keys in (*_cluster_rules(cluster), *_job_rules(scenario, cluster)):
+    components = {allocation.component for program in job.programs for allocation in program.resident}
+    rules = (*_cluster_rules(cluster), *_job_rules(scenario, cluster), *_component_rules(scenario, components))
+    for holds, reason, keys in rules:
         for key in keys:
-            if holds and _is_changed(scenario, key) and key.partition(".")[0] not in reasons:
+            if holds and _is_changed(scenario, key) and not any(key.startswith(f"{idle}.") for idle in reasons):
                 reasons.setdefault(key, reason)
     warnings = [f"{key} has no effect: {reason}" for key, reason in reasons.items()]
     if unverified := cluster.gpu.unverified:
@@ -31,17 +34,53 @@ def _cluster_rules(cluster: Cluster) -> Iterator[Rule]:
 
 
 def _job_rules(scenario: Scenario, cluster: Cluster) -> Iterator[Rule]:
-    model, parallel = scenario.model, scenario.parallel
+    model, parallel, training = scenario.model, scenario.parallel, scenario.training
     yield model is None, "the scenario has no model", ["parallel", "training"]
-    if model is None:
-        return
+    offloads = training is not None and (training.offload.optimizer or training.offload.activations)
+    yield not offloads, "nothing is offloaded", ["cluster.pcie"]
+    if model and training:
+        yield from _timed_rules(model)
+        yield from _layout_rules(parallel, cluster.gpus)
+        yield from _training_rules(training)
+
+
+def _timed_rules(model: Model) -> Iterator[Rule]:
     shape = [f"model.{key}" for key in sorted(model.model_fields_set - {"layers", "timed"})]
-    modelled = ["training.precision", "training.attention", "training.overlap.dp", "parallel.zero"]
+    training = [
+        "precision",
+        "attention",
+        "optimizer",
+        "decoder_seq_len",
+        "overlap.dp",
+        "overlap.tp",
+        "offload.optimizer",
+    ]
+    parallel = ["zero", "shard_group", "cp_kind", "layouts"]
+    modelled = [*(f"training.{key}" for key in training), *(f"parallel.{key}" for key in parallel)]
     yield model.timed is not None, "a timed model gives its own times and sizes", [*shape, *modelled]
-    yield parallel.pp == 1, "there is no pipeline", ["training.overlap.pp"]
-    one_replica = cluster.gpus == parallel.tp * parallel.pp and parallel.tp == parallel.ep
-    yield one_replica, "there is only one replica of the weights", ["training.overlap.dp", "parallel.zero"]
+
+
+def _layout_rules(parallel: Parallel, gpus: int) -> Iterator[Rule]:
+    yield parallel.pp == 1, "there is no pipeline", ["training.overlap.pp", "training.precision.pipeline"]
+    # Context-parallel ranks hold the same weights, so they count as replicas.
+    one_replica = gpus == parallel.tp * parallel.pp and parallel.tp == parallel.ep
+    yield one_replica, "there is only one replica of the weights", ["parallel.zero", "parallel.shard_group"]
+    mirrored = parallel.schedule.lower() == "dualpipe"  # its two copies of a stage still add up their gradients
+    yield one_replica and not mirrored, "there is only one replica of the weights", ["training.overlap.dp"]
+    yield parallel.zero == 0, "zero is 0, so nothing is sharded", ["parallel.shard_group"]
+    yield parallel.tp == 1, "tp is 1", ["training.overlap.tp", "parallel.layouts"]
     yield parallel.tp == 1 and parallel.sequence_parallel is True, "tp is 1", ["parallel.sequence_parallel"]
+    yield parallel.cp == 1, "cp is 1", ["parallel.cp_kind"]
+
+
+def _training_rules(training: Training) -> Iterator[Rule]:
+    yield not training.recompute.what, "training.recompute.what names nothing", ["training.recompute.layers"]
+
+
+def _component_rules(scenario: Scenario, components: set[str]) -> Iterator[Rule]:
+    for component in ("shared_experts", "routed_experts"):
+        reason = f"the model has no {component.replace('_', ' ')}"
+        yield scenario.model is not None and component not in components, reason, [f"training.precision.{component}"]
 
 
 def _is_changed(scenario: Scenario, key: str) -> bool:

@@ -96,6 +96,7 @@ def _main_parser() -> ArgumentParser:
         "--set", metavar="KEY=VALUE", action="append", default=[], help="edit the scenario, as in parallel.tp=4"
     )
     parser.add_argument("--trace-gpus", metavar="GPUS", help="the GPUs to trace, as in 0-3,8 (default: one of a kind)")
+    parser.add_argument("--collectives", action="store_true", help="also print each derived collective and its cause")
     parser.add_argument("--no-fold", action="store_true", help="simulate every GPU, not one of each kind")
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     parser.set_defaults(execute=_simulate)
@@ -129,7 +130,7 @@ def _simulate(args: Namespace) -> None:
         writers[json_path] = lambda draft: draft.write_text(_as_json(result.to_dict()) + "\n", encoding="utf-8")
     write_together(writers)
 
-    print(_as_json(result.to_dict()) if args.json == STDOUT else _summary(result), flush=True)
+    print(_as_json(result.to_dict()) if args.json == STDOUT else _summary(result, args.collectives), flush=True)
     if args.trace:
         print(f"Wrote {args.trace}: open it at https://ui.perfetto.dev", file=sys.stderr)
     if args.open:
@@ -171,11 +172,11 @@ def _traced_gpus(args: Namespace, scenario: "dessim.Scenario") -> Sequence[int] 
     return gpus
 
 
-def _summary(result: "dessim.Result") -> str:
+def _summary(result: "dessim.Result", collectives: bool) -> str:
     from dessim.summary import summarize
 
     color = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    return summarize(result, encoding=sys.stdout.encoding, color=color)
+    return summarize(result, encoding=sys.stdout.encoding, color=color, collectives=collectives)
 
 
 def _open_trace(result: "dessim.Result", written: Path | None, gpus: Sequence[int] | None) -> None:

@@ -1,6 +1,6 @@
 """A timeline as pandas frames: its tasks, its links and its operators."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from dessim.traces.links import Loads, mean_utilization, peak_utilization
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_COLLECTIVE_COLUMNS = ("layer", "pass", "op", "axis", "bytes", "producer", "gives", "consumer", "needs")
 
 
 class _TaskRow(NamedTuple):
@@ -101,6 +103,12 @@ def ops_frame(timeline: Timeline) -> "pd.DataFrame":
     ]
     keys = list(_OpRow._fields[: _OpRow._fields.index("calls")])
     return pd.DataFrame(rows, columns=_OpRow._fields).groupby(keys, sort=False).sum().reset_index()
+
+
+def collectives_frame(collectives: Sequence[Mapping[str, object]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(collectives, columns=_COLLECTIVE_COLUMNS)
 
 
 def _task_row(task: Task) -> _TaskRow:

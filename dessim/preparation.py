@@ -37,7 +37,7 @@ def set_up(scenario: Scenario) -> Setup:
         problems += error.problems
     if problems:
         raise ScenarioError(problems)
-    return Setup(scenario, cluster, workload, [*workload.warnings, *idle_settings(scenario, cluster)])
+    return Setup(scenario, cluster, workload, [*workload.warnings, *idle_settings(scenario, cluster, workload.job)])
 
 
 def _workload(scenario: Scenario, gpus: Ints, cost: CostModel) -> Workload:

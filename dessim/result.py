@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any
 
 from dessim import frames
 from dessim.files import atomic_write
+from dessim.footprint import memory_of
 from dessim.preparation import Setup
+from dessim.remedies import Remedy, find_remedies
 from dessim.sim.program import NS_PER_S, Job, Task
 from dessim.sim.timeline import Timeline
-from dessim.traces import breakdown, links, memory
+from dessim.traces import breakdown, links
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT = 1
-# What the CUDA context, NCCL's buffers and the allocator's fragments take beside a job's tensors.
-RESERVE_BYTES = 3 * 2**30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +41,7 @@ class Result:
     breakdown_s: dict[str, float]
     communication_s: dict[str, float]
     phases_s: dict[str, float]
+    phase_breakdown_s: dict[str, dict[str, float]]
     sent_bytes: dict[str, float]
     memory: dict[str, Any]
     tasks: dict[str, dict[str, float]] | None
@@ -67,6 +68,7 @@ class Result:
             breakdown_s=breakdown.breakdown_s(timeline),
             communication_s=breakdown.communication_s(timeline),
             phases_s=breakdown.phases_s(timeline),
+            phase_breakdown_s=breakdown.phase_breakdown_s(timeline),
             sent_bytes=breakdown.sent_bytes(timeline),
             memory=memory_of(setup),
             tasks=_task_times(workload.named_tasks, timeline) if workload.named_tasks else None,
@@ -77,9 +79,9 @@ class Result:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON result. Its `links` lists only the busiest; the attribute of that name has them all."""
+        """The JSON result. Its `links` (only the busiest) and `collectives` are lists; the attributes are frames."""
         public = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
-        return deepcopy(public | {"links": self._busiest_links})
+        return deepcopy(public | {"links": self._busiest_links, "collectives": self._setup.workload.collectives})
 
     def write_trace(self, path: str | os.PathLike[str], gpus: Sequence[int] | None = None) -> None:
         """Write a .json, .json.gz or .pftrace file of these GPUs, or of one of each kind."""
@@ -105,20 +107,15 @@ class Result:
         """A row for each operator and collective."""
         return frames.ops_frame(self._timeline)
 
+    @cached_property
+    def collectives(self) -> "pd.DataFrame":
+        """A row for each collective that arises where two operators disagree on a layout."""
+        return frames.collectives_frame(self._setup.workload.collectives)
 
-def memory_of(setup: Setup) -> dict[str, Any]:
-    """The fullest GPU's memory. It follows from the programs' order alone."""
-    peaks = {program: memory.peak(program) for program in setup.workload.job.programs}
-    program, peak = max(peaks.items(), key=lambda entry: entry[1].total_bytes)
-    capacity_bytes = round(setup.cluster.gpu.memory_bytes)
-    return {
-        "peak_bytes": peak.total_bytes,
-        "fits": peak.total_bytes + RESERVE_BYTES <= capacity_bytes,
-        "capacity_bytes": capacity_bytes,
-        "reserve_bytes": RESERVE_BYTES,
-        "gpu": int(setup.workload.job.programs[program][0]),
-        "at_peak_bytes": peak.by_category,
-    }
+    @cached_property
+    def remedies(self) -> list[Remedy]:
+        """Edits of one key that lower the peak memory. Each takes a new plan, so they are found on demand."""
+        return find_remedies(self._setup)
 
 
 def _recomputed_flops(job: Job) -> float:

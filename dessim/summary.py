@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from dessim import Result
 
 BAR_WIDTH = 30
+FIGURE_WIDTH = 10
 LABEL_WIDTH = 12
 LINKS_SHOWN_PER_KIND = 2
+STAGES_SHOWN = 16
 TASKS_SHOWN = 20
 
 _BLOCK = "\N{LOWER SEVEN EIGHTHS BLOCK}"
@@ -23,8 +25,8 @@ _ALARM = "DOES NOT FIT"
 _LABELS = {"warmup": "warm-up", "cooldown": "cool-down"}
 
 
-def summarize(result: "Result", *, encoding: str = "utf-8", color: bool = False) -> str:
-    sections = (section(result) for section in SECTIONS)
+def summarize(result: "Result", *, encoding: str = "utf-8", color: bool = False, collectives: bool = False) -> str:
+    sections = (section(result) for section in ((*SECTIONS, _collectives) if collectives else SECTIONS))
     text = "\n\n".join("\n".join(_styled(lines) if color else lines) for lines in sections if lines)
     return text if _BLOCK.encode(encoding, errors="ignore") else text.replace(_BLOCK, "#")
 
@@ -47,8 +49,21 @@ def _memory_verdict(result: "Result") -> str:
     memory = result.memory
     spare_bytes = memory["capacity_bytes"] - memory["reserve_bytes"] - memory["peak_bytes"]
     verdict = f"fits, {_gib(spare_bytes)} to spare" if memory["fits"] else f"{_ALARM}, {_gib(-spare_bytes)} too much"
+    if not memory["fits"] and len(memory["stages"]) > 1:
+        verdict += f" on stage {memory['stage']}"
     used = f"{_gib(memory['peak_bytes'])} + {_gib(memory['reserve_bytes'])} reserve"
     return f"{used} of {_gib(memory['capacity_bytes'])}: {verdict}"
+
+
+def _remedies(result: "Result") -> list[str]:
+    if result.memory["fits"] or not result.memory["stages"]:
+        return []
+    rows = [
+        [f"--set {edit}", _gib(peak_bytes), "fits" if fits else "still too much"]
+        for edit, peak_bytes, fits in result.remedies
+    ]
+    title = "What would help most (peak memory after one change)"
+    return _table(title, rows) or [title, "  None of the usual changes lowers the peak: the job needs more GPUs"]
 
 
 def _breakdown(result: "Result") -> list[str]:
@@ -57,12 +72,26 @@ def _breakdown(result: "Result") -> list[str]:
 
 
 def _phases(result: "Result") -> list[str]:
-    return [] if result.tasks else _shares("Phases", result.phases_s, format_time)
+    if result.tasks:
+        return []
+    table = {phase: row for phase, row in result.phase_breakdown_s.items() if result.phases_s[phase]}
+    return _grid("Phases (compute stream, mean over GPUs)", table, format_time)
 
 
 def _memory(result: "Result") -> list[str]:
     title = f"Memory at its peak, on the fullest GPU (number {result.memory['gpu']})"
-    return _shares(title, result.memory["at_peak_bytes"], _gib)
+    components = result.memory["by_component_bytes"]
+    return _grid(title, components | {"all": result.memory["at_peak_bytes"]}, _gib) if components else []
+
+
+def _stages(result: "Result") -> list[str]:
+    stages = result.memory["stages"]
+    if len(stages) < 2 or not result.memory["peak_bytes"]:
+        return []
+    fullest = sorted(stages, key=lambda stage: -stage["peak_bytes"])[:STAGES_SHOWN]
+    table = {f"stage {stage['stage']}": stage["at_peak_bytes"] for stage in stages if stage in fullest}
+    some = f" (the fullest {len(table)} of {len(stages)})" if len(table) < len(stages) else ""
+    return _grid(f"Memory of each pipeline stage at its own peak{some}", table, _gib)
 
 
 def _tasks(result: "Result") -> list[str]:
@@ -87,7 +116,42 @@ def _links(result: "Result") -> list[str]:
     return _table("Busiest links (bytes, mean and peak utilization)", rows)
 
 
-SECTIONS = (_headline, _breakdown, _phases, _memory, _tasks, _links)
+def _collectives(result: "Result") -> list[str]:
+    title = "Derived collectives (one layer, one microbatch)"
+    rows = [
+        [
+            *(each[key] for key in ("layer", "pass", "op", "axis")),
+            format_bytes(each["bytes"]),
+            f"{each['producer']}: {each['gives']}",
+            f"{each['consumer']}: {each['needs']}",
+        ]
+        for each in result.to_dict()["collectives"]
+    ]
+    if not rows:
+        return [title, "  None: no two operators disagree on a layout"]
+    rows.insert(0, ["layer", "pass", "op", "axis", "size", "producer gives", "consumer needs"])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
+
+
+SECTIONS = (_headline, _remedies, _breakdown, _phases, _memory, _stages, _tasks, _links)
+
+
+def _grid(title: str, table: Mapping[str, Mapping[str, float]], format_amount: Callable[[float], str]) -> list[str]:
+    """Rows with the same keys, each with its total. Columns that hold nothing are left out."""
+    if not table:
+        return []
+    columns = [key for key in next(iter(table.values())) if any(row[key] for row in table.values())]
+    rows = [
+        [
+            _label(name),
+            *(format_amount(row[key]) if row[key] else "-" for key in columns),
+            format_amount(sum(row.values())),
+            "",
+        ]
+        for name, row in table.items()
+    ]
+    return _table(title, [["", *columns, "total", ""], *rows])
 
 
 def _shares(title: str, parts: Mapping[str, float], format_amount: Callable[[float], str]) -> list[str]:
@@ -105,9 +169,10 @@ def _table(title: str, rows: Sequence[Sequence[str]]) -> list[str]:
     if not rows:
         return []
     label_width = max(LABEL_WIDTH, *(len(row[0]) for row in rows))
+    width = max(FIGURE_WIDTH, *(len(figure) + 1 for row in rows for figure in row[1:-1]))
     lines = [title]
     for label, *figures, bar in rows:
-        lines.append(f"  {label:<{label_width}}{''.join(f'{figure:>10}' for figure in figures)}  {bar}".rstrip())
+        lines.append(f"  {label:<{label_width}}{''.join(figure.rjust(width) for figure in figures)}  {bar}".rstrip())
     return lines
 
 

@@ -1,7 +1,8 @@
 """Where a step's time goes: the compute stream by kind, the pipeline's phases, and each axis's traffic."""
 
 from collections.abc import Callable
-from itertools import chain
+from functools import partial
+from itertools import chain, pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,7 +13,8 @@ from dessim.sim.timeline import GpuTimeline, Timeline
 from dessim.topology.collective import Floats, Ints
 
 AXES = ("tp", "cp", "ep", "pp", "dp")
-KINDS = ("forward", "backward", "recompute", "optimizer", *(f"exposed_{axis}" for axis in AXES), "idle", "other")
+WORK = ("forward", "backward", "recompute", "optimizer")
+KINDS = (*WORK, *(f"exposed_{axis}" for axis in AXES), "idle", "other")
 PHASES = ("warmup", "steady", "cooldown", "update")
 
 _IDLE = KINDS.index("idle")
@@ -47,6 +49,20 @@ def communication_s(timeline: Timeline) -> dict[str, float]:
 
 def phases_s(timeline: Timeline) -> dict[str, float]:
     """The step, cut where the job's first backward starts, its last forward ends and its last backward ends."""
+    return dict(zip(PHASES, (np.diff(_phase_cuts_ns(timeline)) / NS_PER_S).tolist(), strict=True))
+
+
+def phase_breakdown_s(timeline: Timeline) -> dict[str, dict[str, float]]:
+    """Each phase's time on the compute stream by kind of work, mean over GPUs. A row adds up to its phase."""
+    table = {}
+    for phase, (start_ns, end_ns) in zip(PHASES, pairwise(_phase_cuts_ns(timeline).tolist()), strict=True):
+        by_kind = _mean_s(timeline, partial(_computing_ns, start_ns=start_ns, end_ns=end_ns))
+        work = {kind: by_kind[kind] for kind in WORK}
+        table[phase] = work | {"waiting": max(0.0, (end_ns - start_ns) / NS_PER_S - sum(work.values()))}
+    return table
+
+
+def _phase_cuts_ns(timeline: Timeline) -> Ints:
     first_backward, last_forward, last_backward = timeline.step_ns, 0, 0
     for gpu_class in timeline.classes:
         columns = _columns(gpu_class.program)
@@ -54,8 +70,7 @@ def phases_s(timeline: Timeline) -> dict[str, float]:
         last_forward = int(gpu_class.end_ns[columns.forward].max(initial=last_forward))
         last_backward = int(gpu_class.end_ns[columns.backward].max(initial=last_backward))
     # A cut that would come before the one ahead of it leaves an empty phase.
-    cuts = np.maximum.accumulate([0, first_backward, last_forward, last_backward, timeline.step_ns])
-    return dict(zip(PHASES, (np.diff(cuts) / NS_PER_S).tolist(), strict=True))
+    return np.maximum.accumulate([0, first_backward, last_forward, last_backward, timeline.step_ns])
 
 
 def sent_bytes(source: Job | Timeline) -> dict[str, float]:
@@ -95,6 +110,13 @@ def _breakdown_ns(gpu_class: GpuTimeline, step_ns: int) -> Floats:
     total_ns += _exposed_ns(gpu_class, gaps(gpu_class, step_ns))
     total_ns[_IDLE] += step_ns - total_ns.sum()
     return total_ns
+
+
+def _computing_ns(gpu_class: GpuTimeline, start_ns: int, end_ns: int) -> Floats:
+    """The compute stream's tasks by kind, as far as they lie between these times."""
+    columns = _columns(gpu_class.program)
+    starts, ends = (times[columns.compute].clip(start_ns, end_ns) for times in (gpu_class.start_ns, gpu_class.end_ns))
+    return _by_kind(columns.kind[columns.compute], ends - starts)
 
 
 def _exposed_ns(gpu_class: GpuTimeline, found: Gaps) -> Floats:
