@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dessim.topology.cluster import Cluster
+from dessim.topology.cluster import IN, OUT, Cluster
 from dessim.topology.collective import Collective, Group
-from dessim.topology.patterns import AllToAll, Direct, Pattern, Ring, rows_of
+from dessim.topology.patterns import AllToAll, Direct, Host, Pattern, Ring, rows_of
 
 
 class Plan(NamedTuple):
@@ -24,6 +24,9 @@ def domains_spanned(cluster: Cluster, group: Group) -> int:
 
 
 def plan(cluster: Cluster, collective: Collective) -> Plan:
+    if collective.op in ("to_host", "from_host"):
+        latency_s = 0.0 if cluster.ideal else cluster.gpu.network.base_latency_s
+        return Plan(Host(OUT if collective.op == "to_host" else IN), collective.size_bytes, latency_s)
     if collective.op == "barrier" or collective.group.ranks == 1:
         return Plan(None)
     network, ranks = cluster.gpu.network, collective.group.ranks

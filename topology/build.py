@@ -16,7 +16,7 @@ MOST_MESH_GPUS = 16  # every pair has a link of its own
 
 def build_cluster(given: schema.Cluster) -> Cluster:
     """The cluster without its faults."""
-    gpu = _gpu(given.gpu)
+    gpu = _gpu(given.gpu, given.pcie)
     gpus_per_node = given.gpus_per_node or gpu.gpus_per_node
     cluster = Cluster(
         gpu=gpu,
@@ -37,12 +37,13 @@ def build_cluster(given: schema.Cluster) -> Cluster:
     return cluster
 
 
-def _gpu(given: schema.Gpu) -> Gpu:
+def _gpu(given: schema.Gpu, pcie: schema.Pcie) -> Gpu:
     preset = load_gpu(given.preset)
     return replace(
         preset,
         memory_bytes=given.memory or preset.memory_bytes,
         hbm_bandwidth=given.hbm_bandwidth or preset.hbm_bandwidth,
+        pcie_bandwidth=pcie.bandwidth or preset.pcie_bandwidth,
         compute_scale=given.compute_scale,
     )
 

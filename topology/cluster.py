@@ -9,8 +9,8 @@ import numpy as np
 from dessim.topology.collective import Floats, Ints
 from dessim.topology.gpu import Gpu
 
-LinkKind = Literal["nvlink", "nic", "uplink"]
-OUT, IN = 0, 1  # out is away from the GPUs, towards the top of the fabric
+LinkKind = Literal["nvlink", "nic", "uplink", "pcie"]
+OUT, IN = 0, 1  # out is away from the GPUs, towards the top of the fabric or the host
 
 
 class Tier(NamedTuple):
@@ -90,6 +90,7 @@ class Cluster:
             "nvlink": (self.gpus, mesh_ports, self.nvlink_bandwidth / max(mesh_ports - 1, 1)),
             "nic": (self.nodes * self.nics_per_node, 1, self.nic_bandwidth),
             "uplink": (leaves, 1, uplink),
+            "pcie": (self.gpus, 1, self.gpu.pcie_bandwidth),
         }
         tiers, first = {}, 0
         for kind, shape in shapes.items():
@@ -124,7 +125,9 @@ class Cluster:
     def payload_rate(self, kind: LinkKind) -> float:
         """What is left of a healthy link's rate after headers and flow control."""
         network = self.gpu.network
-        efficiency = network.nvlink_efficiency if kind == "nvlink" else network.nic_efficiency
+        efficiency = {"nvlink": network.nvlink_efficiency, "pcie": network.pcie_efficiency}.get(
+            kind, network.nic_efficiency
+        )
         return self.tiers[kind].bandwidth * (1.0 if self.ideal else efficiency)
 
     def links_of(self, kind: LinkKind, resources: Ints) -> Ints:

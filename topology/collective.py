@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-Op = Literal["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send", "recv", "barrier"]
+Op = Literal[
+    "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send", "recv", "barrier", "to_host", "from_host"
+]
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ class NetworkConstants:
 
     nvlink_efficiency: float = 0.8
     nic_efficiency: float = 0.92
+    pcie_efficiency: float = 0.8
     base_latency_s: float = 8e-6
     nvlink_hop_s: float = 1e-6
     nic_hop_s: float = 4e-6
@@ -48,6 +49,7 @@ class Gpu:
     rack_domain: int | None  # the NVLink domain, where it spans nodes
     mesh: bool
     nic_bandwidth: float
+    pcie_bandwidth: float  # to host memory
     unverified: tuple[str, ...] = ()  # figures with no good source
     compute_scale: float = 1.0
     kernels: KernelConstants = field(default_factory=KernelConstants)
@@ -79,5 +81,6 @@ def load_gpu(name: str) -> Gpu:
         rack_domain=data["nvlink"].get("domain"),
         mesh=data["nvlink"].get("kind") == "mesh",
         nic_bandwidth=parse_rate(data["nic"]),
+        pcie_bandwidth=parse_rate(data["pcie"]),
         unverified=tuple(data.get("unverified", ())),
     )

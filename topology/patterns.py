@@ -94,6 +94,18 @@ class Direct:
 
 
 @dataclass(frozen=True)
+class Host:
+    """Each GPU copies a byte to or from host memory."""
+
+    direction: int
+
+    def load(self, loads: Loads, group: Group) -> float:
+        owner, members = rows_of(group)
+        loads.add(owner, loads.cluster.tiers["pcie"].link(members[:, 0], self.direction), np.ones(len(owner)))
+        return 1.0
+
+
+@dataclass(frozen=True)
 class AllToAll:
     """Every rank deals a byte out among all ranks."""
 

@@ -7,4 +7,5 @@ sms: 108
 gpus_per_node: 8
 nvlink: {bandwidth: 300 GB/s}
 nic: 200 Gb/s
+pcie: 32 GB/s
 unverified: [nic]

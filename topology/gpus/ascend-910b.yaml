@@ -7,4 +7,5 @@ sms: 24
 gpus_per_node: 8
 nvlink: {bandwidth: 196 GB/s, kind: mesh}
 nic: 200 Gb/s
-unverified: [peak_tflops, hbm_bandwidth, sms, nvlink]
+pcie: 64 GB/s
+unverified: [peak_tflops, hbm_bandwidth, sms, nvlink, pcie]

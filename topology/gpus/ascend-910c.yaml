@@ -7,4 +7,5 @@ sms: 48
 gpus_per_node: 8
 nvlink: {bandwidth: 392 GB/s, domain: 384}
 nic: 400 Gb/s
-unverified: [peak_tflops, hbm_bandwidth, sms, nvlink]
+pcie: 64 GB/s
+unverified: [peak_tflops, hbm_bandwidth, sms, nvlink, pcie]

@@ -7,3 +7,4 @@ sms: 148
 gpus_per_node: 8
 nvlink: {bandwidth: 900 GB/s}
 nic: 400 Gb/s
+pcie: 64 GB/s

@@ -7,4 +7,5 @@ sms: 148
 gpus_per_node: 8
 nvlink: {bandwidth: 900 GB/s}
 nic: 800 Gb/s
+pcie: 64 GB/s
 unverified: [sms]

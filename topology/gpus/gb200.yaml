@@ -7,4 +7,5 @@ sms: 152
 gpus_per_node: 4
 nvlink: {bandwidth: 900 GB/s, domain: 72}
 nic: 800 Gb/s
+pcie: 225 GB/s  # half of the chip-to-chip link to a Grace CPU
 unverified: [sms]

@@ -7,3 +7,4 @@ sms: 132
 gpus_per_node: 8
 nvlink: {bandwidth: 200 GB/s}
 nic: 400 Gb/s
+pcie: 64 GB/s

@@ -7,4 +7,5 @@ sms: 304
 gpus_per_node: 8
 nvlink: {bandwidth: 448 GB/s, kind: mesh}
 nic: 400 Gb/s
+pcie: 64 GB/s
 unverified: [nic]

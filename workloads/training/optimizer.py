@@ -2,26 +2,55 @@
 
 from collections.abc import Iterator
 
-from dessim.sim.program import Allocation
-from dessim.workloads.cost import CostModel
-from dessim.workloads.steps import Step
-from dessim.workloads.training.data_parallel import DataParallel
-
-ADAMW_STATE_BYTES = 12  # an FP32 copy of the weight, and two moments
-
-
-def state(replicas: DataParallel) -> Iterator[Allocation]:
-    for bucket in replicas.buckets:
-        for parameter in bucket.parameters:
-            yield Allocation(
-                "optimizer", parameter.component, round(parameter.elements * ADAMW_STATE_BYTES / bucket.shards)
-            )
+from dessim.sim.program import Allocation, Kernel
+from dessim.workloads.operators.base import Parameter
+from dessim.workloads.precision import BYTES
+from dessim.workloads.steps import Mark, Step
+from dessim.workloads.training import muon, offload
+from dessim.workloads.training.blueprint import Blueprint
+from dessim.workloads.training.buckets import Bucket, scaled, total_bytes
+from dessim.workloads.training.traffic import Traffic
 
 
-def update(replicas: DataParallel, cost: CostModel) -> list[Step]:
-    """AdamW reads the gradient twice, for its norm and for the step, and rewrites the state and the weight."""
-    owned = sum(bucket.elements / bucket.shards for bucket in replicas.buckets)
-    moved = owned * (2 * replicas.gradient_bytes + 2 * ADAMW_STATE_BYTES + replicas.weight_bytes)
-    cleared = sum(bucket.elements for bucket in replicas.buckets) * replicas.gradient_bytes
-    kernels = cost.streaming("adamw", "optimizer", moved), cost.streaming("zero gradients", "optimizer", cleared)
-    return [kernel._replace(component="optimizer") for kernel in kernels]
+class Optimizer:
+    def __init__(self, buckets: list[Bucket], job: Blueprint) -> None:
+        self.buckets, self.job, self.training = buckets, job, job.training
+        self._state = {
+            bucket: scaled(bucket.sized("optimizer", self._state_bytes), 1 / bucket.shards) for bucket in buckets
+        }
+
+    def resident(self) -> Iterator[Allocation]:
+        for state in self._state.values():
+            yield from scaled(state, 1 - self.training.offload.optimizer)
+
+    def steps(self) -> Iterator[Step]:
+        if self.training.offload.optimizer:
+            yield from self._update_through_host()
+        else:
+            yield self._update(self.buckets)
+        if self.training.optimizer == "muon":
+            yield from muon.orthogonalize(self.buckets, self.job)
+
+    def _state_bytes(self, parameter: Parameter) -> float:
+        """An FP32 copy of the weight, with Muon's one moment or AdamW's two."""
+        moments = 1 if self.training.optimizer == "muon" and muon.applies_to(parameter) else 2
+        return BYTES["fp32"] + moments * BYTES[self.training.precision.moments]
+
+    def _update(self, buckets: list[Bucket]) -> Kernel:
+        """Read the gradient twice, for its norm and for the step, and rewrite the state and the weight."""
+        state = sum(total_bytes(self._state[each]) for each in buckets)
+        rest = sum((2 * total_bytes(each.gradients) + total_bytes(each.weights)) / each.shards for each in buckets)
+        kernel = self.job.cost.streaming(self.training.optimizer, "optimizer", 2 * state + rest)
+        return kernel._replace(component="optimizer")
+
+    def _update_through_host(self) -> Iterator[Step]:
+        """While one bucket is updated, the next one's state arrives and the last one's leaves."""
+        share = self.training.offload.optimizer
+        away = [(index, each.layer, scaled(self._state[each], share)) for index, each in enumerate(self.buckets)]
+        traffic = Traffic(range(len(self.buckets)))
+        traffic.fetch({index: offload.copy("from_host", index, layer, state) for index, layer, state in away})
+        traffic.send({index: offload.copy("to_host", index, layer, state) for index, layer, state in away})
+        yield from traffic.opening
+        for index, bucket in enumerate(self.buckets):
+            yield from (*traffic.before[index], Mark(layer=bucket.layer), self._update([bucket]), *traffic.after[index])
+        yield from (*traffic.closing, Mark(layer=""))

@@ -1,38 +1,22 @@
 """One pipeline rank's program: its schedule, lowered to tasks."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from dessim.scenarios import schema
 from dessim.sim.program import Program, Task
-from dessim.topology.collective import Collective, Group
-from dessim.workloads.cost import CostModel
-from dessim.workloads.mesh import Mesh
-from dessim.workloads.schedules.actions import Action, Schedule
+from dessim.topology.collective import Collective
+from dessim.workloads.schedules.actions import Action
 from dessim.workloads.steps import Exchange, Launch, Mark, Step, Wait
-from dessim.workloads.training import optimizer
 from dessim.workloads.training.assembly import Assembler, Fragment, Lane
+from dessim.workloads.training.blueprint import Blueprint
 from dessim.workloads.training.data_parallel import DataParallel
-from dessim.workloads.training.pipeline import Messages, actions_of, boundary_of, direction_of, next_stage
-from dessim.workloads.training.stages import Stage
+from dessim.workloads.training.offload import host_groups, offload_activations
+from dessim.workloads.training.optimizer import Optimizer
+from dessim.workloads.training.pipeline import actions_of, boundary_of, direction_of, next_stage
+from dessim.workloads.training.traffic import Traffic
+from dessim.workloads.training.update import tied_stream, update
 
 _MESSAGES = {"forward": "activations", "backward": "gradients"}
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """What the ranks of a job have in common."""
-
-    mesh: Mesh
-    parallel: schema.Parallel
-    training: schema.Training
-    cost: CostModel
-    stages: list[Stage]
-    schedule: Schedule
-    messages: Messages
-    everyone: Group
-    ends: Group | None  # joins the first rank and the last, where they hold copies of a tied embedding
 
 
 class Variant(NamedTuple):
@@ -50,14 +34,21 @@ class RankBuilder:
         actions = list(actions_of(blueprint.schedule, rank))
         self._opening = set({action.stage: action for action in reversed(actions) if action.kind == "F"}.values())
         self._closing = set({action.stage: action for action in actions if action.kind in "BW"}.values())
-        self.held = sorted({action.stage for action in actions})
-        self.units = [unit for stage in self.held for unit in blueprint.stages[stage].units]
-        self.groups = blueprint.mesh.groups(rank) | {"everyone": blueprint.everyone}
-        self.replicas = DataParallel(self.units, self.groups, blueprint.parallel.zero, blueprint.training)
+        closing_order = [action.stage for action in actions if action in self._closing]
+        self.units = [unit for stage in sorted(closing_order) for unit in blueprint.stages[stage].units]
+        self.replicas = DataParallel(blueprint, rank, closing_order)
+        self.optimizer = Optimizer(self.replicas.buckets, blueprint)
+        self.groups = {
+            **blueprint.mesh.groups(rank),
+            **self.replicas.groups,
+            **host_groups(blueprint.mesh.stage(rank)),
+            **{tied_stream(name): group for name, group in blueprint.tied.items()},
+            "everyone": blueprint.everyone,
+        }
 
     def build(self) -> Program:
         own = (held for unit in self.units for held in unit.passes.resident)
-        resident = (*own, *self.replicas.resident(), *optimizer.state(self.replicas))
+        resident = (*own, *self.replicas.resident(), *self.optimizer.resident())
         program = Program(f"stage {self.rank}", resident=resident)
         arrivals = self._post_receives(program)
         launched: dict[Hashable, int] = {}
@@ -72,7 +63,7 @@ class RankBuilder:
                 if (*key, action.microbatch) in arrivals:
                     launched[key] = arrivals[*key, action.microbatch]
             fragments[variants].append_to(program, launched, [action.microbatch for action in slot])
-        self._outside(list(self._update())).append_to(program, launched, [-1])
+        self._outside(list(update(self.job, self.replicas, self.optimizer))).append_to(program, launched, [-1])
         return program
 
     def _post_receives(self, program: Program) -> dict[tuple[str, int, int], int]:
@@ -114,18 +105,23 @@ class RankBuilder:
 
     def _steps(self, variant: Variant) -> Iterator[Step]:
         action = variant.action
-        units = self.job.stages[action.stage].units
+        stage = self.job.stages[action.stage]
+        indices = range(len(stage.units))
+        traffic = Traffic(indices if action.kind == "F" else reversed(indices))
+        self.replicas.surround(traffic, action, variant.opens, variant.closes)
+        offload_activations(traffic, stage, action.kind, self.job.training.offload.activations)
+        yield from traffic.opening
         if action.kind != "W":
             yield Wait((direction_of(action), action.stage))
-        for unit in units if action.kind == "F" else reversed(units):
+        for index in traffic.order:
+            unit = stage.units[index]
+            yield from traffic.before[index]
             yield Mark(layer=unit.name)
-            if variant.opens:
-                yield from self.replicas.before_first_forward(unit)
             yield from unit.passes.steps[action.kind]
-            if variant.closes:
-                yield from self.replicas.after_last_backward(unit)
+            yield from traffic.after[index]
         if variant.target not in (None, self.rank):
             yield from self._send(action, variant.target)
+        yield from traffic.closing
 
     def _send(self, action: Action, target: int | None) -> Iterator[Step]:
         direction = direction_of(action)
@@ -136,21 +132,3 @@ class RankBuilder:
         yield Launch(stream, Exchange(_MESSAGES[direction], "send", stream, size_bytes))
         if not self.job.training.overlap.pp:
             yield Wait(stream)
-
-    def _update(self) -> Iterator[Step]:
-        replicas, last = self.replicas, len(self.job.stages) - 1
-        if not any(unit.passes.parameters for stage in self.job.stages for unit in stage.units):
-            return
-        yield from replicas.before_update()
-        yield Mark(layer="")
-        parameters = [parameter for bucket in replicas.buckets for parameter in bucket.parameters]
-        if self.job.mesh.tp > 1 and (partial := sum(each.elements for each in parameters if each.partial_over_tp)):
-            yield Exchange("gradients of unsplit weights", "all_reduce", "tp", partial * replicas.gradient_bytes)
-        if self.job.ends and {0, last} & {*self.held}:
-            self.groups["ends"] = self.job.ends
-            tied = sum(each.elements for each in parameters if each.shared_as)
-            yield Exchange("gradients of tied embeddings", "all_reduce", "ends", tied * replicas.gradient_bytes)
-        # Clipping needs the norm of all gradients, so no rank steps before the last has its own.
-        yield Exchange("gradient norm", "barrier", "everyone", 0)
-        yield from optimizer.update(replicas, self.job.cost)
-        yield from replicas.after_update()

@@ -1,0 +1,55 @@
+"""What the ranks of a job have in common."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from dessim.scenarios import schema
+from dessim.topology.collective import Group
+from dessim.workloads.cost import CostModel
+from dessim.workloads.mesh import Mesh
+from dessim.workloads.schedules.actions import Schedule
+from dessim.workloads.training.groups import ReplicaGroups
+from dessim.workloads.training.pipeline import Messages
+from dessim.workloads.training.stages import Stage
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    mesh: Mesh
+    parallel: schema.Parallel
+    training: schema.Training
+    cost: CostModel
+    stages: list[Stage]
+    schedule: Schedule
+
+    @cached_property
+    def messages(self) -> Messages:
+        return Messages(self.schedule, self.mesh)
+
+    @cached_property
+    def replicas(self) -> ReplicaGroups:
+        return ReplicaGroups(self.mesh, self.parallel)
+
+    @cached_property
+    def everyone(self) -> Group:
+        return Group("dp", self.mesh.gpus[None, None, :])
+
+    @cached_property
+    def tied(self) -> dict[str, Group]:
+        """For each tied weight that lies on several pipeline ranks, the group that joins them."""
+        holders: dict[str, set[int]] = {}
+        for number, stage in enumerate(self.stages):
+            for name in {each.shared_as for unit in stage.units for each in unit.passes.parameters} - {""}:
+                holders.setdefault(name, set()).update(self.messages.holders(number))
+        return {name: self.replicas.tying(tuple(sorted(ranks))) for name, ranks in holders.items() if len(ranks) > 1}
+
+    @cached_property
+    def hidden(self) -> int:
+        """The width of the hidden state, which is that of the embedding table."""
+        parameters = (each for stage in self.stages for unit in stage.units for each in unit.passes.parameters)
+        return next(each.rows for each in parameters if each.component == "embedding")
+
+    @cached_property
+    def has_parameters(self) -> bool:
+        """A timed model has none, and so no optimizer step."""
+        return any(unit.passes.parameters for stage in self.stages for unit in stage.units)

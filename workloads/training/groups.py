@@ -1,0 +1,61 @@
+"""The groups that keep copies of a weight in step. Each is one object, whichever of its ranks asks for it."""
+
+from collections.abc import Hashable
+from math import gcd
+
+import numpy as np
+
+from dessim.scenarios import schema
+from dessim.scenarios.errors import Problem, ScenarioError
+from dessim.topology.collective import Group, Ints
+from dessim.workloads.mesh import Mesh, divisors_near
+
+DENSE, EXPERTS = "dp", "dp experts"  # the families of replicas, as `Mesh.groups` names them
+
+
+class ReplicaGroups:
+    """A family's neighbours form shard groups. GPUs at the same place in their shard groups hold the same shard."""
+
+    def __init__(self, mesh: Mesh, parallel: schema.Parallel) -> None:
+        self._mesh = mesh
+        self._across: dict[Hashable, Group] = {}
+        replicas = {family: group.ranks for family, group in mesh.groups(0).items() if family in (DENSE, EXPERTS)}
+        _check(parallel, replicas[DENSE])
+        self.shards = {
+            family: gcd(count, parallel.shard_group or count) if parallel.zero else 1
+            for family, count in replicas.items()
+        }
+
+    def within(self, rank: int, family: str) -> Group:
+        """The GPUs that hold one copy between them."""
+        return Group("dp", self._grid(rank, family).transpose(1, 0, 2))
+
+    def across(self, ranks: tuple[int, ...], family: str, stream: str) -> Group:
+        """The GPUs of these pipeline ranks that hold the same shard. Each stream has a group of its own."""
+        if (ranks, stream) not in self._across:
+            grid = np.concatenate([self._grid(rank, family) for rank in ranks], axis=1)
+            self._across[ranks, stream] = Group("dp", grid.transpose(2, 0, 1))
+        return self._across[ranks, stream]
+
+    def tying(self, ranks: tuple[int, ...]) -> Group:
+        """Each GPU with its peers in the other pipeline ranks that hold a tied weight."""
+        if ranks not in self._across:
+            pairs = [self._mesh.between(rank, rank).members[:, :, 0] for rank in ranks]
+            self._across[ranks] = Group("pp", np.stack(pairs, axis=-1))
+        return self._across[ranks]
+
+    def _grid(self, rank: int, family: str) -> Ints:
+        """GPUs by lane, shard group and shard."""
+        members = self._mesh.groups(rank)[family].members
+        shards = self.shards[family]
+        return members.reshape(-1, members.shape[2] // shards, shards)
+
+
+def _check(parallel: schema.Parallel, replicas: int) -> None:
+    size = parallel.shard_group
+    if size and not parallel.zero:
+        message = "has nothing to shard with zero 0. Leave it out, or set zero to 1, 2 or 3."
+        raise ScenarioError([Problem("parallel.shard_group", message)])
+    if size and replicas % size:
+        message = f"{size} does not divide the {replicas} replicas (dp x cp). {divisors_near(replicas, size)}"
+        raise ScenarioError([Problem("parallel.shard_group", message)])
