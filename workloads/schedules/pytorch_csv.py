@@ -44,7 +44,7 @@ def _read_rows(path: Path) -> dict[int, list[str]]:
     delimiter = next((mark for mark in ",\t" if mark in text), ";")
     reader = csv.reader(text.split("\n"), delimiter=delimiter, skipinitialspace=True)
     try:
-        rows = {reader.line_num: row for row in reader if any(cell.strip() for cell in row)}
+        rows = {line: row for line, row in enumerate(reader, start=1) if any(cell.strip() for cell in row)}
     except csv.Error as error:
         raise ScenarioError([Problem("", f"is not a CSV file: {error}.", str(path), reader.line_num)]) from None
     # Excel's own way to name the delimiter.
