@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from dessim.workloads.operators.base import Effect
 from dessim.workloads.sharding import Node
@@ -39,10 +39,10 @@ def issue(node: Node, site: Site) -> Issued:
 def gathers_again(node: Node) -> bool:
     """A weight gradient gathers its input a second time, so that only a rank's own part need be saved."""
     steps = (step for move in node.inputs for step in move.forward)
-    return bool(node.effect.weight_gradient) and any(_is_tp(step) and step[1] == "all_gather" for step in steps)
+    return bool(node.effect.weight_gradient) and any(_is_tp(step) and step.op == "all_gather" for step in steps)
 
 
-def _is_tp(step: Step) -> bool:
+def _is_tp(step: Step | None) -> TypeGuard[Exchange]:
     return isinstance(step, Exchange) and step.group == "tp"
 
 
@@ -54,21 +54,21 @@ def _piece(node: Node, site: Site) -> Effect:
 
 def _beside(exchanges: list[Step], work: list[Step]) -> list[Step]:
     """Run a lone TP collective beside work that does not need it."""
-    if len(exchanges) == 1 and isinstance(exchanges[0], Exchange) and _is_tp(exchanges[0]):
-        return [Launch(_KEY, exchanges[0]), *work, Wait(_KEY)]
+    if len(exchanges) == 1 and _is_tp(lone := exchanges[0]):
+        return [Launch(_KEY, lone), *work, Wait(_KEY)]
     return [*work, *exchanges]
 
 
 def _in_pieces(before: list[Step], piece: Sequence[Step], after: list[Step], tp: int) -> list[Step] | None:
     """A GEMM in `tp` pieces. One is computed while the next arrives, or while the last one's sum goes on its way."""
     first, last = before[-1] if before else None, after[0] if after else None
-    if isinstance(first, Exchange) and _is_tp(first) and first.op == "all_gather":
+    if _is_tp(first) and first.op == "all_gather":
         hop = Launch(_KEY, ring_step(first.name, "tp", first.size_bytes / tp, tp))
         return [*before[:-1], *[hop, *piece, Wait(_KEY)] * (tp - 1), *piece, *after]
-    if isinstance(last, Exchange) and _is_tp(last) and last.op == "reduce_scatter":
+    if _is_tp(last) and last.op == "reduce_scatter":
         hop = Launch(_KEY, ring_step(last.name, "tp", last.size_bytes / tp, tp))
         return [*before, *piece, *[hop, *piece, Wait(_KEY)] * (tp - 1), *after[1:]]
-    if isinstance(last, Exchange) and _is_tp(last):
+    if _is_tp(last):
         part = Launch(_KEY, last._replace(size_bytes=last.size_bytes / tp))
         return [*before, *[*piece, part] * tp, Wait(_KEY), *after[1:]]
     return None
