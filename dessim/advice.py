@@ -75,6 +75,7 @@ def _layout_rules(parallel: Parallel, gpus: int) -> Iterator[Rule]:
 
 def _training_rules(training: Training) -> Iterator[Rule]:
     yield not training.recompute.what, "training.recompute.what names nothing", ["training.recompute.layers"]
+    yield training.optimizer != "muon", "the optimizer is not muon", ["training.muon_rounds"]
 
 
 def _component_rules(scenario: Scenario, components: set[str]) -> Iterator[Rule]:

@@ -8,7 +8,9 @@ GIB = 2**30
 def memory(peak_gib, fits):
     at_peak = {"weights": 20 * GIB, "activations": (peak_gib - 20) * GIB, "buffers": 0}
     sizes = {"peak_bytes": peak_gib * GIB, "capacity_bytes": 80 * GIB, "reserve_bytes": 4 * GIB}
-    return {**sizes, "fits": fits, "gpu": 0, "at_peak_bytes": at_peak}
+    stages = [{"stage": 0, "peak_bytes": peak_gib * GIB, "at_peak_bytes": at_peak}]
+    stages.append({"stage": 1, "peak_bytes": 20 * GIB, "at_peak_bytes": at_peak | {"activations": 0}})
+    return {**sizes, **stages[0], "fits": fits, "gpu": 0, "by_component_bytes": {"mlp": at_peak}, "stages": stages}
 
 
 def result(**changes):
@@ -24,6 +26,12 @@ def result(**changes):
         "hfu": 0.5,
         "breakdown_s": {"forward": 0.5, "backward": 1.0, "exposed_tp": 0.5, "exposed_cp": 0.0},
         "phases_s": {"warmup": 0.2, "steady": 1.4, "cooldown": 0.4, "update": 0.0},
+        "phase_breakdown_s": {
+            "warmup": {"forward": 0.15, "backward": 0, "waiting": 0.05},
+            "steady": {"forward": 0.35, "backward": 0.7, "waiting": 0.35},
+        },
+        "remedies": [("parallel.zero=3", 70 * GIB, True)],
+        "collectives": [],
         "memory": memory(60, fits=True),
         "links": [{"resource": "nic 3", "bytes": 25e9, "utilization": 0.25, "peak_utilization": 1.0}],
         "tasks": None,
@@ -53,7 +61,7 @@ def test_the_headline_figures():
 def test_shares_are_drawn_to_scale_largest_first_and_without_empty_rows():
     text = summarize(result(), encoding="ascii")
     assert row(text, "backward") == "1 s 50.0% " + "#" * 15
-    assert row(text, "warm-up") == "200 ms 10.0% ###"
+    assert row(text, "warm-up") == "150 ms - 50 ms 200 ms"
     assert text.index("backward") < text.index("forward")
     assert "exposed cp" not in text
     assert text.isascii()
@@ -61,9 +69,25 @@ def test_shares_are_drawn_to_scale_largest_first_and_without_empty_rows():
 
 def test_not_fitting_is_loud():
     too_large = result(memory=memory(90, fits=False))
-    assert row(summarize(too_large), "Memory").endswith("DOES NOT FIT, 14 GiB too much")
+    assert row(summarize(too_large), "Memory").endswith("DOES NOT FIT, 14 GiB too much on stage 0")
+    assert row(summarize(too_large), "--set parallel.zero=3") == "70 GiB fits"
+    assert "--set" not in summarize(result())
     assert "\x1b" not in summarize(too_large)
     assert "mDOES NOT FIT\x1b[0m" in summarize(too_large, color=True)
+
+
+def test_memory_by_component_and_stage():
+    text = summarize(result())
+    assert row(text, "mlp") == "20 GiB 40 GiB 60 GiB"
+    assert row(text, "stage 1") == "20 GiB - 20 GiB"
+
+
+def test_collectives_are_listed_on_request():
+    gather = {"layer": "block", "pass": "forward", "op": "all_gather", "axis": "tp", "bytes": 2e6}
+    cause = {"producer": "norm", "gives": "seq", "consumer": "qkv", "needs": "replicated"}
+    listed = result(collectives=[gather | cause])
+    assert row(summarize(listed, collectives=True), "block") == "forward all_gather tp 2 MB norm: seq qkv: replicated"
+    assert "all_gather" not in summarize(listed)
 
 
 def test_every_kind_of_link_gets_a_place():

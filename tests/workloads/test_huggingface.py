@@ -22,7 +22,7 @@ def read(tmp_path):
 def test_absent_keys_take_the_defaults_of_transformers(read, family):
     config = pytest.importorskip("transformers").AutoConfig.for_model(family)
     model, _ = read({"model_type": family})
-    assert (model.layers, model.hidden, model.heads, model.vocab) == (
+    assert (model.encoder_layers or model.layers, model.hidden, model.heads, model.vocab) == (
         config.num_hidden_layers,
         config.hidden_size,
         config.num_attention_heads,
@@ -31,6 +31,8 @@ def test_absent_keys_take_the_defaults_of_transformers(read, family):
     saved = json.loads(config.to_json_string(use_diff=False))
     if family.endswith("_text"):
         saved.pop("tie_word_embeddings", None)  # The outer config decides.
+    if family == "mt5":
+        saved.pop("tie_word_embeddings")  # Its class claims a tie that no published mT5 has.
     assert read(saved)[0] == model
 
 
