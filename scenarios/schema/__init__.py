@@ -1,0 +1,24 @@
+"""The keys of a scenario. Attributes are named as the keys are; None leaves a value to a preset or another key."""
+
+from dessim.scenarios.schema.cluster import Cluster, Gpu
+from dessim.scenarios.schema.events import Fault, Task
+from dessim.scenarios.schema.model import Model, Timed
+from dessim.scenarios.schema.moe import Moe, Routing
+from dessim.scenarios.schema.scenario import Scenario
+from dessim.scenarios.schema.training import Parallel, Precision, Recompute, Training
+
+__all__ = [
+    "Cluster",
+    "Fault",
+    "Gpu",
+    "Model",
+    "Moe",
+    "Parallel",
+    "Precision",
+    "Recompute",
+    "Routing",
+    "Scenario",
+    "Task",
+    "Timed",
+    "Training",
+]

@@ -1,0 +1,80 @@
+"""The keys that describe a model."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from dessim.scenarios.errors import Problem
+from dessim.scenarios.section import Section, exactly_one, key
+from dessim.scenarios.units import Duration, Size
+from dessim.scenarios.values import (
+    Choice,
+    Context,
+    Count,
+    ExpertCount,
+    InputPath,
+    LayerCount,
+    Name,
+    Switch,
+    Whole,
+    exists,
+    preset_of,
+    resolve_path,
+)
+
+
+class Timed(Section):
+    """One layer's times and sizes for one microbatch, given directly."""
+
+    forward: Duration = key("Time of the forward pass.")
+    backward_input: Duration = key("Time to compute the gradient of the input.")
+    backward_weight: Duration = key("Time to compute the gradient of the weights.")
+    message: Size = key("Size of what passes between pipeline stages.", 0)
+    saved: Size = key("Activations kept for the backward pass.", 0)
+    weights: Size = key("Size of the weights.", 0)
+
+
+class Model(Section):
+    """A preset, a Hugging Face config, or a shape of your own. The other keys override a preset or config."""
+
+    preset: Annotated[Name, preset_of("model")] | None = key("A name from `dessim list models`.", None)
+    config: InputPath | None = key("A Hugging Face config.json, or its folder.", None)
+    timed: Timed | None = key("Each layer's times and sizes, in place of its shape.", None)
+    layers: LayerCount | None = key("Transformer layers.", None)
+    hidden: Count | None = key("Width of the hidden state.", None)
+    ffn_hidden: Count | None = key("Inner width of a dense MLP.", None)
+    heads: Count | None = key("Attention heads.", None)
+    kv_heads: Count | None = key("Key and value heads.", None)
+    head_dim: Count | None = key("Width of one head.", None)
+    vocab: Count | None = key("Tokens in the vocabulary.", None)
+    gated_mlp: Switch | None = key("Whether an MLP has a gate, as SwiGLU does.", None)
+    tied_embeddings: Switch | None = key("Whether the output layer reuses the embedding's weights.", None)
+    norm: Choice[Literal["rms", "layer"]] | None = key("RMSNorm or LayerNorm.", None)
+    bias: Switch | None = key("Whether linear layers have biases.", None)
+    qkv_bias: Switch | None = key("Whether the query, key and value projections have biases.", None)
+    qk_norm: Switch | None = key("Whether queries and keys are normalised.", None)
+    dropout: Switch | None = key("Whether dropout is applied.", None)
+    positions: Whole | None = key("Rows of a learned position table; 0 for none.", None)
+    sliding_window: Whole | None = key("How many tokens attention looks back; 0 for all.", None)
+    experts: ExpertCount | None = key("Routed experts in a layer; 0 for a dense model.", None)
+    top_k: Count | None = key("Experts that each token visits.", None)
+    expert_ffn_hidden: Count | None = key("Inner width of one expert.", None)
+    encoder_layers: Whole | None = key("How many of the layers form an encoder.", None)
+    dense_layers: Whole | None = key("Leading layers with a dense MLP in place of experts.", None)
+
+    shorthand: ClassVar = {"type": ["string"]}
+
+    @classmethod
+    def expand(cls, value: object, context: Context) -> object:
+        if not isinstance(value, str):
+            return {"config" if isinstance(value, os.PathLike) else "preset": value}
+        if not value or value.lower() in context.presets.get("model", ()):
+            return {"preset": value}
+        is_path = re.search(r"[/\\]|\.json$", value.lower()) or exists(resolve_path(value, context.folder))
+        return {"config" if is_path else "preset": value}
+
+    @classmethod
+    def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
+        if "preset" in given:
+            yield from exactly_one(given, ("preset", "config"))

@@ -1,0 +1,78 @@
+"""The top-level keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, PrivateAttr
+
+from dessim.scenarios import limits
+from dessim.scenarios.errors import Problem, nearest, shown
+from dessim.scenarios.origin import Origin
+from dessim.scenarios.schema.cluster import Cluster
+from dessim.scenarios.schema.events import Fault, Task
+from dessim.scenarios.schema.model import Model
+from dessim.scenarios.schema.moe import Moe
+from dessim.scenarios.schema.training import Parallel, Training
+from dessim.scenarios.section import Section, exactly_one, key
+from dessim.scenarios.values import (
+    Between,
+    Seed,
+)
+
+_HINTED_TYPOS = 3  # a hint compares a name with every other, which is slow among many thousands
+
+
+def _at_most(limit: int) -> BeforeValidator:
+    """Refuses a long list before its items are checked."""
+
+    def check(value: object) -> object:
+        if isinstance(value, list | tuple) and len(value) > limit:
+            raise ValueError(f"has {len(value):,} items; the limit is {limit:,}.")
+        return value
+
+    return BeforeValidator(check)
+
+
+class Scenario(Section):
+    """A cluster and the job that runs on it."""
+
+    version: Annotated[int, Between(1, 1)] = key("Version of the file format.", 1)
+    seed: Seed = key("Seed of every random choice.", 0)
+    cluster: Cluster = key("The hardware.")
+    model: Model | None = key("A preset's name, the path of a Hugging Face config, or a mapping.", None)
+    parallel: Parallel = key("How the job is spread over its GPUs.", {})
+    training: Training | None = key("The batch, and how it is computed. Required with a model.", None)
+    moe: Moe = key("How tokens reach their experts.", {})
+    faults: Annotated[tuple[Fault, ...], _at_most(limits.FAULTS)] = key("Slow GPUs and weakened links.", [])
+    tasks: Annotated[tuple[Task, ...], _at_most(limits.TASKS)] | None = key("Work in place of a model.", None)
+
+    _origin: Origin = PrivateAttr()
+
+    @classmethod
+    def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
+        yield from exactly_one(given, ("model", "tasks"))
+        model, training = given.get("model"), given.get("training")
+        if model is None:
+            return
+        is_timed = isinstance(model, Mapping) and model.get("timed") is not None
+        if training is None:
+            yield Problem("training", "is required with a model, such as {seq_len: 4096, global_batch: 64}.")
+        elif isinstance(training, Mapping) and training.get("seq_len") is None and not is_timed:
+            yield Problem("training.seq_len", "is required.")
+
+    def check_values(self) -> Iterator[Problem]:
+        if self.tasks is not None:
+            yield from _check_task_names(self.tasks)
+
+
+def _check_task_names(tasks: tuple[Task, ...]) -> Iterator[Problem]:
+    if not tasks:
+        yield Problem("tasks", "is empty; list at least one task.")
+    first: dict[str, int] = {}
+    for index, task in enumerate(tasks):
+        if first.setdefault(task.name, index) != index:
+            yield Problem(f"tasks[{index}].name", f"{shown(task.name)} already names tasks[{first[task.name]}].")
+    unknown = ((index, name) for index, task in enumerate(tasks) for name in task.after if name not in first)
+    for count, (index, name) in enumerate(unknown):
+        hint = nearest(name, first) if count < _HINTED_TYPOS else ""
+        yield Problem(f"tasks[{index}].after", f"no task is named {shown(name)}.{hint}")
