@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+from dessim.scenarios.errors import ScenarioError
+from dessim.scenarios.loader import load
+from dessim.workloads.experts.routing import expert_loads
+from dessim.workloads.experts.routing_csv import read_counts
+
+JOB = {
+    "cluster": {"gpu": "h100-sxm", "nodes": 1},
+    "model": "mixtral-8x7b",
+    "training": {"seq_len": 8, "global_batch": 8},
+}
+ONE = [[1200, 30, 500, 70]]
+TWO = [[1200, 30, 500, 70], [40, 3, 2, 10]]
+
+
+def loads(experts=4, top_k=2, layers=1, tokens=1000, seed=0, **moe):
+    return expert_loads(load(JOB | {"moe": moe}, (), {}).moe, experts, top_k, layers, tokens, seed)
+
+
+def saved(tmp_path, text, encoding="utf-8"):
+    path = tmp_path / "tokens.csv"
+    path.write_bytes(text.encode(encoding))
+    return path
+
+
+@pytest.mark.parametrize(
+    "routing, expected",
+    [
+        ("balanced", [1 / 2] * 4),
+        ({"zipf": 1}, [24 / 25, 12 / 25, 8 / 25, 6 / 25]),
+        ({"hot_experts": [1], "load": 2}, [0.4, 0.8, 0.4, 0.4]),
+        ({"hot_experts": [1], "load": 100}, [1 / 3, 1, 1 / 3, 1 / 3]),  # every token picks it, but only once
+    ],
+)
+def test_loads_follow_the_routing(routing, expected):
+    assert loads(routing=routing, layers=3) == [(approx(expected), 0)] * 3
+
+
+def test_capacity_drops_the_excess():
+    [(kept, dropped)] = loads(routing={"hot_experts": [1], "load": 2}, capacity_factor=1.2)
+    assert kept == approx([0.4, 0.6, 0.4, 0.4])
+    assert dropped == approx(0.2 / 2)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(1, 64), st.integers(1, 64), st.floats(0, 10))
+def test_a_token_picks_top_k_distinct_experts(one, other, power):
+    top_k, experts = sorted((one, other))
+    for routing in ({"zipf": power}, "sampled"):
+        [(kept, _)] = loads(experts, top_k, routing=routing, tokens=7)
+        assert sum(kept) == approx(top_k)
+        assert 0 <= min(kept) <= max(kept) <= 1
+
+
+def test_a_draw_is_seeded_and_has_binomial_spread():
+    drawn = loads(8, 4, layers=500, routing="sampled")
+    assert drawn == loads(8, 4, layers=500, routing="sampled") != loads(8, 4, layers=500, routing="sampled", seed=1)
+    assert np.std([each.per_token for each in drawn]) == approx((0.5 * 0.5 / 1000) ** 0.5, rel=0.05)
+
+
+def test_a_hot_expert_must_exist():
+    with pytest.raises(ScenarioError, match=r"hot_experts: names expert 4.*0 to 3"):
+        loads(routing={"hot_experts": [4], "load": 2})
+
+
+def test_a_table_gives_each_layer_its_loads(tmp_path):
+    first, second = loads(layers=2, routing=str(saved(tmp_path, "10,20,30,40\n9,0,0,0\n")))
+    assert first.per_token == approx([0.2, 0.4, 0.6, 0.8])
+    assert second.per_token == approx([1, 1 / 3, 1 / 3, 1 / 3])
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("1200,30,500,70", ONE),
+        ("1200 30 500 70", ONE),
+        ("tokens\n1200\n30\n500\n70\n", ONE),
+        ("0,1200\n1,30\n2,500\n3,70\n", ONE),
+        ("expert,tokens,share\n1,1200,67%\n3,500,28%\n4,70,4%\n2,30,1%\nTotal,1800,100%\n", ONE),
+        ("sep=;\r\nRun 7, last step;\r\n;\r\nExpert;Tokens\r\nE0;1.200\r\nE1;30\r\nE2;500\r\nE3;70\r\n", ONE),
+        ('e0,e1,e2,e3,\n"1,200",30,500,70,\n', ONE),
+        ("0,5;0,25;0,125;0,125", [[0.5, 0.25, 0.125, 0.125]]),
+        ("1200\t30\t500\t70\n40\t3\t2\t10\n", TWO),
+        (",0,1,2,3\n0,1200,30,500,70\n1,40,3,2,10\n", TWO),
+        ("layer,e0,e1,e2,e3,total\n4,40,3,2,10,55\n3,1200,30,500,70,1800\n", TWO),
+        ("e3,e2,e1,e0,layer,note\n70,500,30,1200,0,ok\n10,2,3,40,1,\n", TWO),
+        ("expert,layer_0,layer_1\n0,1200,40\n1,30,3\n2,500,2\n3,70,10\n", TWO),
+        ("tokens,expert_id,layer\n1200,0,3\n40,0,4\n30,1,3\n3,1,4\n500,2,3\n2,2,4\n70,3,3\n10,3,4\n", TWO),
+        ("0,0,1200\n0,1,30\n0,2,500\n0,3,70\n1,0,40\n1,1,3\n1,2,2\n1,3,10\n", TWO),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_tables_are_read_in_every_form(tmp_path, text, expected, encoding):
+    assert read_counts(saved(tmp_path, text, encoding), experts=4, layers=2) == expected
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("tokens\n", "holds no numbers"),
+        ("5,6,7", "line 1: has 1 row of 3 counts, but the model has 4 experts"),
+        ("5,6,7,8\n5,-6,7,8", "line 2: has '-6'"),
+        ("5,6,7,8\n\n5,6,7", "line 3: has an empty value"),
+        ("5,6,7,8\n" * 3, "3 layers, but the model has 2"),
+        ("0,0,0,0", "no tokens"),
+        ("expert,tokens\n0,5\n0,6", "line 3: gives expert 0 a second time"),
+        ("expert,tokens\n0,5\n1,6", "2 experts, from 0 to 1, but the model has 4"),
+    ],
+)
+def test_bad_tables_are_refused_with_their_place(tmp_path, text, message):
+    with pytest.raises(ScenarioError, match=rf"tokens\.csv.*{message}"):
+        read_counts(saved(tmp_path, text), experts=4, layers=2)
