@@ -12,7 +12,7 @@ from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
 from dessim.workloads.cost import CostModel
 from dessim.workloads.tasks import tasks_workload
-from dessim.workloads.training.job import training_workload
+from dessim.workloads.training.job import Trainer
 from dessim.workloads.workload import Workload
 
 
@@ -42,5 +42,7 @@ def set_up(scenario: Scenario) -> Setup:
 
 def _workload(scenario: Scenario, gpus: Ints, cost: CostModel) -> Workload:
     if scenario.model and scenario.training:
-        return training_workload(scenario.model, scenario.parallel, scenario.training, gpus, cost)
+        return Trainer(
+            scenario.model, scenario.parallel, scenario.training, scenario.moe, scenario.seed, gpus, cost
+        ).workload()
     return tasks_workload(scenario.tasks or (), gpus, cost)

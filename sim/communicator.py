@@ -1,13 +1,24 @@
 """Where the members of a collective meet."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from simpy import Event, Timeout
 
 from dessim.sim.network import Network, Route, Transfer
 from dessim.sim.work import hand_over
 from dessim.topology.collective import Ints
+
+if TYPE_CHECKING:
+    from dessim.sim.gpu import SimulatedGpu
+
+
+class Residence(NamedTuple):
+    """A communication kernel on a GPU, with the shares of its SMs and its HBM bandwidth that it takes."""
+
+    gpu: "SimulatedGpu"
+    sms: float
+    hbm: float
 
 
 class Launch(NamedTuple):
@@ -17,6 +28,7 @@ class Launch(NamedTuple):
     route: Route | None
     amount: int  # bytes on the largest connection, times 1e9: a rate in bytes a second is then one a nanosecond
     latency_ns: int
+    residence: Residence | None = None  # what it takes from the compute beside it
 
 
 class Communicator(Transfer):
@@ -25,19 +37,24 @@ class Communicator(Transfer):
     A member takes part in one at a time, so a program that uses a group on two streams must order them by waits.
     """
 
-    __slots__ = ("absent", "classes", "latency_ns", "meeting", "network", "numbers", "start_ns")
+    __slots__ = ("absent", "classes", "latency_ns", "meeting", "network", "numbers", "residences", "start_ns")
 
     def __init__(self, network: Network, numbers: Iterator[int], classes: Ints) -> None:
         super().__init__(network.env)
         self.network, self.numbers, self.classes = network, numbers, classes
         self.absent = len(classes)
         self.meeting = Event(self.env)
+        self.residences: list[Residence] = []
         self.start_ns = self.latency_ns = 0
 
     def arrive(self, now: int, launch: Launch) -> Event:
         """The event that wakes this member when the collective ends; its value is the start and transfer number."""
         self.absent -= 1
+        if launch.residence:
+            self.residences.append(launch.residence)
         if not self.absent:
+            for gpu, sms, hbm in self.residences:
+                gpu.lend(now, sms, hbm)
             self.start_ns, self.number, self.latency_ns = now, next(self.numbers), launch.latency_ns
             moved = self.network.start(now, self, launch.route, launch.amount) if launch.route else Timeout(self.env, 0)
             moved.callbacks.append(self._moved if launch.route else self._release)
@@ -45,6 +62,9 @@ class Communicator(Transfer):
 
     def _moved(self, event: Event) -> None:
         self.network.stop(self.end_ns, self)
+        while self.residences:
+            gpu, sms, hbm = self.residences.pop()
+            gpu.lend(self.end_ns, -sms, -hbm)
         self._release(event)
 
     def _release(self, _: Event) -> None:

@@ -2,24 +2,22 @@
 
 from array import array
 from collections.abc import Callable
-from itertools import count
 
 import numpy as np
 from simpy import Environment
 from simpy.core import EmptySchedule
 
 from dessim.sim import deadlock
-from dessim.sim.communicator import Communicator, Launch
-from dessim.sim.folding import Folding, Partition
+from dessim.sim.connector import Connector
+from dessim.sim.folding import Folding
 from dessim.sim.folding import fold as find_classes
 from dessim.sim.gpu import SimulatedGpu
-from dessim.sim.network import Network, Route
-from dessim.sim.program import NS_PER_S, Job, to_ns
-from dessim.sim.timeline import Flow, GpuTimeline, Timeline
-from dessim.sim.wiring import Footprint, Wiring, wire
+from dessim.sim.network import Network
+from dessim.sim.program import Job
+from dessim.sim.timeline import GpuTimeline, Timeline
+from dessim.sim.wiring import Wiring, wire
 from dessim.topology.cluster import Cluster
-from dessim.topology.collective import Collective, Floats, Group, Ints
-from dessim.topology.patterns import Pattern
+from dessim.topology.collective import Ints
 
 Progress = Callable[[str, int, int], None]
 EVENTS_PER_REPORT = 50_000
@@ -34,10 +32,8 @@ class Simulation:
     def __init__(self, wiring: Wiring, folding: Folding) -> None:
         self.wiring, self.folding, self.env = wiring, folding, Environment()
         self.gpus = self._make_gpus()
-        self._routes = self._make_routes()
-        capacity = wiring.cluster.capacities()[folding.links.first]
-        self.network = Network(self.env, capacity, list(self._routes.values()))
-        self._connect()
+        self.network = Network(self.env, wiring.cluster.capacities()[folding.links.first])
+        Connector(wiring, folding, self.network).connect(self.gpus)
 
     def run(self, progress: Progress | None) -> Timeline:
         env = self.env
@@ -69,55 +65,6 @@ class Simulation:
                 for alike in np.split(ordered, np.flatnonzero(np.diff(class_of[ordered])) + 1):
                     gpus.append(SimulatedGpu(self.env, alike, program, slowdowns[alike[0]]))
         return sorted(gpus, key=lambda gpu: gpu.gpus[0])
-
-    def _make_routes(self) -> dict[tuple[Group, Pattern, int], Route]:
-        can_bind = self.wiring.can_bind[self.folding.links.first]
-        routes = {}
-        for (group, pattern), footprint in self.wiring.footprints.items():
-            for number, (links, weights) in _folded(footprint, self.folding.communicators[group], self.folding.links):
-                flow = Flow(group, self.wiring.job_of[group].name, links, weights)
-                routes[group, pattern, number] = Route(flow, can_bind)
-        return routes
-
-    def _connect(self) -> None:
-        """Give each transfer task of each GPU its communicator and route."""
-        numbers = count()
-        joined: list[dict[Group, tuple[Communicator, int]]] = [{} for _ in self.gpus]
-        for group, partition in self.folding.communicators.items():
-            for number, first in enumerate(partition.first):
-                classes = np.unique(self.folding.gpus.class_of[group.members[first]])
-                communicator = Communicator(self.network, numbers, classes)
-                for gpu_class in classes:
-                    joined[gpu_class][group] = communicator, number
-        for gpu, groups in zip(self.gpus, joined, strict=True):
-            launches = {}
-            for task in gpu.program.distinct:
-                if collective := task.collective:
-                    if collective not in launches:
-                        launches[collective] = self._launch(collective, *groups[collective.group])
-                    gpu.launches[task] = launches[collective]
-
-    def _launch(self, collective: Collective, communicator: Communicator, number: int) -> Launch:
-        group, plan = collective.group, self.wiring.plans[collective]
-        if plan.pattern is None or not plan.size_bytes:
-            return Launch(communicator, None, 0, to_ns(plan.latency_s))
-        first = self.folding.communicators[group].first[number]
-        largest_bytes = plan.size_bytes * self.wiring.footprints[group, plan.pattern].largest[first]
-        route = self._routes.get((group, plan.pattern, number))
-        return Launch(communicator, route, round(largest_bytes * NS_PER_S), to_ns(plan.latency_s))
-
-
-def _folded(footprint: Footprint, communicators: Partition, links: Partition) -> list[tuple[int, tuple[Ints, Floats]]]:
-    """For each class of communicators, its link classes, and the sum of its members' weights on one link of each."""
-    link_class = links.class_of[footprint.link]
-    counted = links.first[link_class] == footprint.link
-    codes = communicators.class_of[footprint.owner[counted]] * len(links.first) + link_class[counted]
-    pairs, which = np.unique(codes, return_inverse=True)
-    owner, link = np.divmod(pairs, len(links.first))
-    weight = np.bincount(which, footprint.weight[counted]).astype(float)
-    numbers, firsts = np.unique(owner, return_index=True)
-    parts = zip(np.split(link, firsts[1:]), np.split(weight, firsts[1:]), strict=True)
-    return list(zip(numbers.tolist(), parts, strict=False))
 
 
 def _column(values: "array[int]") -> Ints:

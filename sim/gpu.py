@@ -11,6 +11,7 @@ from dessim.sim.work import Work
 from dessim.topology.collective import Ints
 
 FULL_SPEED = 1 << 40
+LEAST_LEFT = 0.1  # of the SMs or of HBM, however many communication kernels are resident
 
 
 class SimulatedGpu:
@@ -23,12 +24,30 @@ class SimulatedGpu:
         self.start_ns, self.end_ns, self.transfer = (array("q", [-1]) * len(program.tasks) for _ in range(3))
         self.awaited: dict[int, Event] = {}
         self.streams = [Stream(self, indices) for indices in program.streams.values()]
+        self.computing: dict[Stream, None] = {}
+        self.lent_sms = self.lent_hbm = 0.0
+
+    def speed_of(self, task: Task) -> int:
+        """Matrix kernels lose the SMs that communication holds, and memory-bound ones the bandwidth."""
+        if not self.lent_sms:
+            return self.speed
+        sms, hbm = max(1 - self.lent_sms, LEAST_LEFT), max(1 - self.lent_hbm, LEAST_LEFT)
+        return round(self.speed / ((1 - task.memory_bound) / sms + task.memory_bound / hbm))
+
+    def lend(self, now: int, sms: float, hbm: float) -> None:
+        """Give shares to a communication kernel, or with negative ones take them back."""
+        self.lent_sms += sms
+        self.lent_hbm += hbm
+        for stream in self.computing:
+            stream.pace(now, self.speed_of(stream.task))
 
 
 class Stream(Work):
     """Runs its tasks in order, as a CUDA stream does. As `Work`, it is the compute task in progress."""
 
-    __slots__ = ("gpu", "indices")
+    __slots__ = ("gpu", "indices", "task")
+
+    task: Task
 
     def __init__(self, gpu: SimulatedGpu, indices: Ints) -> None:
         super().__init__(gpu.env)
@@ -36,7 +55,7 @@ class Stream(Work):
 
     def run(self) -> Process:
         # Local names, because this loop is where a simulation spends its time.
-        env, gpu = self.env, self.gpu
+        env, gpu, computing = self.env, self.gpu, self.gpu.computing
         tasks, waits, launches, awaited = gpu.program.tasks, gpu.program.waits, gpu.launches, gpu.awaited
         start_ns, end_ns, transfer = gpu.start_ns, gpu.end_ns, gpu.transfer
         now = int(env.now)
@@ -52,7 +71,10 @@ class Stream(Work):
             if task.collective is None:
                 start_ns[index] = now
                 if task.work_ns:
-                    yield self.begin(now, task.work_ns * FULL_SPEED, gpu.speed)
+                    self.task = task
+                    computing[self] = None
+                    yield self.begin(now, task.work_ns * FULL_SPEED, gpu.speed_of(task))
+                    del computing[self]
                     now = self.end_ns
             else:
                 launch = launches[task]

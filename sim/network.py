@@ -21,10 +21,10 @@ MOST_RIVALS = 16  # named for one share; thousands of flows may meet on a link
 class Route:
     """A flow, as the network needs it: only the links that can bind, and who else is on them."""
 
-    __slots__ = ("alone", "bundles", "flow", "links", "weights")
+    __slots__ = ("alone", "bundles", "flow", "links", "top_rate", "weights")
 
-    def __init__(self, flow: Flow, can_bind: np.ndarray) -> None:
-        self.flow = flow
+    def __init__(self, flow: Flow, can_bind: np.ndarray, top_rate: float) -> None:
+        self.flow, self.top_rate = flow, top_rate
         self.links, self.weights = flow.links[can_bind[flow.links]], flow.weights[can_bind[flow.links]]
         self.bundles: list[dict[Transfer, None]] = []
         self.alone: Pace | None = None
@@ -44,14 +44,13 @@ class Transfer(Work):
 class Network:
     """A transfer that is alone on its links runs at a known pace. The `share` process wakes when transfers meet."""
 
-    def __init__(self, env: Environment, capacity: Floats, routes: list[Route]) -> None:
+    def __init__(self, env: Environment, capacity: Floats) -> None:
         self.env, self.capacity = env, capacity
         self._shares: list[Share] = []
         self._log = array("q")
         self._solved: dict[frozenset[Route], dict[Route, Pace]] = {}
         self._unsettled: list[Transfer] = []
         self._wake = Event(env)
-        _bundle(routes)
         env.process(self._share())
 
     def start(self, now: int, transfer: Transfer, route: Route, amount: int) -> Event:
@@ -116,26 +115,30 @@ class Network:
         link = np.concatenate([route.links for route in routes])
         links, resource = np.unique(link, return_inverse=True)
         weight = np.concatenate([route.weights for route in routes])
-        rates, frozen_by = fair_rates(user, resource, weight, self.capacity[links], len(routes))
+        # A kernel's own limit is one more resource, which only its transfer uses.
+        own = np.arange(len(routes))
+        user, resource = np.append(user, own), np.append(resource, own + len(links))
+        capacity = np.append(self.capacity[links], [route.top_rate for route in routes])
+        rates, frozen_by = fair_rates(user, resource, np.append(weight, np.ones(len(own))), capacity, len(own))
         flows_on = {full: [routes[index].flow for index in user[resource == full]] for full in set(frozen_by.tolist())}
         paces = {}
         for route, rate, full in zip(routes, rates.tolist(), frozen_by.tolist(), strict=True):
             paces[route] = round(rate), len(self._shares)
             rivals = tuple(flow for flow in flows_on[full][: MOST_RIVALS + 1] if flow is not route.flow)
-            self._shares.append(Share(route.flow, round(rate), int(links[full]), rivals))
+            self._shares.append(Share(route.flow, round(rate), int(links[full]) if full < len(links) else -1, rivals))
         return paces
 
 
-def _bundle(routes: list[Route]) -> None:
+def bundle_links(routes: list[Route]) -> None:
     """Links with the same routes over them are busy together, so one record of their transfers serves for all."""
     routes_on: dict[int, list[Route]] = {}
     for route in routes:
         for link in route.links.tolist():
             routes_on.setdefault(link, []).append(route)
     for users in dict.fromkeys(map(tuple, routes_on.values())):
-        bundle: dict[Transfer, None] = {}
+        under_way: dict[Transfer, None] = {}
         for route in users:
-            route.bundles.append(bundle)
+            route.bundles.append(under_way)
 
 
 def _in_contention(transfer: Transfer) -> list[Transfer]:

@@ -30,6 +30,7 @@ class Kernel(NamedTuple):
     bound: Literal["compute", "memory", "launch"] = "compute"
     shape: str = ""
     component: str = ""
+    overload: float = 1.0  # its rows over those that balanced routing would give it
     layer: str = ""
 
 
@@ -59,9 +60,12 @@ class Task:
     layer: str = ""  # of a transfer; kernels name their own
     not_before_ns: int = 0
     work_ns: int = field(init=False)
+    memory_bound: float = field(init=False)  # the share of that work which waits for HBM
 
     def __post_init__(self) -> None:
         self.work_ns = sum(kernel.duration_ns for kernel in self.kernels)
+        streaming_ns = sum(kernel.duration_ns for kernel in self.kernels if kernel.bound == "memory")
+        self.memory_bound = streaming_ns / (self.work_ns or 1)
 
 
 @dataclass(eq=False)

@@ -6,11 +6,22 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from dessim.topology.tokens import Tokens
+
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 Op = Literal[
-    "all_reduce", "all_gather", "reduce_scatter", "all_to_all", "send", "recv", "barrier", "to_host", "from_host"
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "all_to_all",
+    "shift",
+    "send",
+    "recv",
+    "barrier",
+    "to_host",
+    "from_host",
 ]
 
 
@@ -33,15 +44,22 @@ class Group:
 
 @dataclass(frozen=True)
 class Collective:
-    """One operation on a group. `size_bytes` is the largest buffer on one rank, as in nccl-tests."""
+    """One operation on a group. `size_bytes` is the largest buffer on one rank, as in nccl-tests.
+
+    In a `shift`, every rank sends that much to the next.
+    """
 
     op: Op
     size_bytes: float
     group: Group
     axis: str
+    tokens: Tokens | None = None  # of an expert all-to-all, whose size is that of one rank's token-expert pairs
+    sms: int | None = None  # that its kernel holds, if not the library's usual number
 
     @property
     def sent_bytes(self) -> float:
         """The payload that one rank sends to other GPUs, as a ring would."""
         remote = (self.group.ranks - 1) / self.group.ranks
-        return self.size_bytes * {"all_reduce": 2 * remote, "send": 1, "recv": 0}.get(self.op, remote)
+        if self.tokens:
+            return self.size_bytes * sum(self.tokens.per_rank) * remote
+        return self.size_bytes * {"all_reduce": 2 * remote, "shift": 1, "send": 1, "recv": 0}.get(self.op, remote)

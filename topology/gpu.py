@@ -32,6 +32,9 @@ class NetworkConstants:
     base_latency_s: float = 8e-6
     nvlink_hop_s: float = 1e-6
     nic_hop_s: float = 4e-6
+    collective_sms: float = 16
+    # What each of DeepEP's SMs delivers. Across nodes, half of them forward.
+    dispatch_bytes_per_sm_s: float = 20e9
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from dessim.topology.collective import Floats, Group, Ints
 from dessim.topology.exchange import exchange
 from dessim.topology.routes import Loads
+from dessim.topology.tokens import Tokens
 
 
 class Pattern(Protocol):
@@ -112,3 +113,31 @@ class AllToAll:
     def load(self, loads: Loads, group: Group) -> float:
         exchange(loads, *rows_of(group), np.ones(group.ranks), np.full(group.ranks, 1 / group.ranks))
         return 1 / group.ranks
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Tokens go to their experts, or come back.
+
+    DeepEP sends a token once to each NVLink domain that needs it, to the sender's counterpart there, which fans it out.
+    """
+
+    tokens: Tokens
+
+    def load(self, loads: Loads, group: Group) -> float:
+        owner, members = rows_of(group)
+        per_rank = np.array(self.tokens.per_rank)
+        runs = np.unique(Stops.of(group, loads.cluster.domain).size)
+        domains = group.ranks // int(runs[0])
+        if self.tokens.choice is None or len(runs) > 1 or domains == 1:
+            self._exchange(loads, owner, members, per_rank)
+            return float(per_rank.max())
+        per_domain, grid = np.array(self.tokens.among(domains)), members.reshape(len(owner), domains, -1)
+        self._exchange(loads, owner.repeat(runs[0]), grid.transpose(0, 2, 1).reshape(-1, domains), per_domain)
+        fanned = np.tile(domains * per_rank.reshape(domains, -1), (len(owner), 1))
+        self._exchange(loads, owner.repeat(domains), grid.reshape(fanned.shape), fanned)
+        return float(per_domain.max())
+
+    def _exchange(self, loads: Loads, owner: Ints, members: Ints, amounts: Floats) -> None:
+        even = np.ones_like(amounts)
+        exchange(loads, owner, members, *((amounts, even) if self.tokens.back else (even, amounts)))

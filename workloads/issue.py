@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeGuard
 from dessim.workloads.operators.base import Effect
 from dessim.workloads.sharding import Node
 from dessim.workloads.site import Site
-from dessim.workloads.steps import Exchange, Launch, Step, Wait, ring_step
+from dessim.workloads.steps import Exchange, Launch, Step, Wait
 
 _KEY = "tp"
 
@@ -63,10 +63,10 @@ def _in_pieces(before: list[Step], piece: Sequence[Step], after: list[Step], tp:
     """A GEMM in `tp` pieces. One is computed while the next arrives, or while the last one's sum goes on its way."""
     first, last = before[-1] if before else None, after[0] if after else None
     if _is_tp(first) and first.op == "all_gather":
-        hop = Launch(_KEY, ring_step(first.name, "tp", first.size_bytes / tp, tp))
+        hop = Launch(_KEY, Exchange(first.name, "shift", "tp", first.size_bytes / tp))
         return [*before[:-1], *[hop, *piece, Wait(_KEY)] * (tp - 1), *piece, *after]
     if _is_tp(last) and last.op == "reduce_scatter":
-        hop = Launch(_KEY, ring_step(last.name, "tp", last.size_bytes / tp, tp))
+        hop = Launch(_KEY, Exchange(last.name, "shift", "tp", last.size_bytes / tp))
         return [*before, *piece, *[hop, *piece, Wait(_KEY)] * (tp - 1), *after[1:]]
     if _is_tp(last):
         part = Launch(_KEY, last._replace(size_bytes=last.size_bytes / tp))

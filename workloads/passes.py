@@ -1,10 +1,12 @@
 """A sharded layer's forward and backward passes as steps, with recompute and with every activation's lifetime."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from dessim.sim.program import Allocation, Kernel
+from dessim.workloads.experts.dispatch import in_waves
+from dessim.workloads.experts.overlap import beside_dispatch
 from dessim.workloads.issue import gathers_again, issue
 from dessim.workloads.operators.base import Parameter
 from dessim.workloads.sharding import Node, ShardedLayer
@@ -23,8 +25,8 @@ class Passes:
     resident: Sequence[Allocation] = ()
 
 
-def lower(sharded: ShardedLayer, recompute: Collection[str], site: Site) -> Passes:
-    lowering = _Lowering(sharded.nodes, recompute, site)
+def lower(sharded: ShardedLayer, recompute: Collection[str]) -> Passes:
+    lowering = _Lowering(sharded.nodes, recompute, sharded.site)
     copies = [
         Allocation("weights", node.operator.component, round(node.effect.resident_bytes)) for node in sharded.nodes
     ]
@@ -42,6 +44,8 @@ class _Lowering:
 
     def __init__(self, nodes: list[Node], recompute: Collection[str], site: Site) -> None:
         self.nodes, self.site = nodes, site
+        exchanges = site.load is not None and site.mesh.ep > 1 and site.moe.dispatcher != "mega"
+        self.overlaps_ep = exchanges and site.training.overlap.ep
         self.issued = {node: issue(node, site) for node in nodes}
         again = groupby(nodes, lambda node: "full" in recompute or any(p in recompute for p in node.operator.parts))
         runs = [list(run) for recomputed, run in again if recomputed]
@@ -53,26 +57,40 @@ class _Lowering:
                 self.owner.setdefault(saved, node)
 
     def forward(self) -> list[Step]:
-        steps: list[Step] = []
+        by_node: dict[Node, list[Step]] = {}
         for node in self.nodes:
-            steps += [held for saved, held in self._owned(node) if saved[0] not in self.run_of]
-            steps += self._with_scratch(node, self.issued[node].forward)
-        return steps
+            kept = [held for saved, held in self._owned(node) if saved[0] not in self.run_of]
+            by_node[node] = [*kept, *self._with_scratch(node, self.issued[node].forward)]
+        return self._joined(by_node, [])
 
     def backward(self, split: bool) -> dict[str, list[Step]]:
-        steps: list[Step] = []
+        by_node: dict[Node, list[Step]] = {}
         deferred: list[Step] = []
         repeated: list[list[Node]] = []
         for node in reversed(self.nodes):
-            steps += self._restore(node, repeated)
+            steps = by_node[node] = list(self._restore(node, repeated))
             release: list[Step] = [freed(held) for _, held in self._owned(node)]
-            if split and node.effect.weight_gradient:
-                gradient = self._activation(node, self.site.size_bytes(node.effect.output))
+            # The experts' weight gradients can wait until their input gradient is on its way back.
+            later = split or (self.overlaps_ep and node.operator.component == "routed_experts")
+            if later and node.effect.weight_gradient:
+                gradient = self._activation(node, self._gradient_bytes(node))
                 steps += [*self._with_scratch(node, self.issued[node].input_gradient), gradient]
-                deferred += [*_labelled(node, self.issued[node].weight_gradient), freed(gradient), *release]
+                deferred += [*self._labelled(node, self.issued[node].weight_gradient), freed(gradient), *release]
             else:
                 steps += [*self._with_scratch(node, self.issued[node].backward), *release]
-        return {"I": steps, "W": deferred} if split else {"B": steps}
+        return {"I": self._joined(by_node, []), "W": deferred} if split else {"B": self._joined(by_node, deferred)}
+
+    def _joined(self, by_node: dict[Node, list[Step]], beside: list[Step]) -> list[Step]:
+        if self.overlaps_ep:
+            return beside_dispatch(by_node, beside)
+        steps = [step for own in by_node.values() for step in own]
+        return in_waves(steps, self.site.load.waves) if self.site.load and self.site.moe.dispatcher == "mega" else steps
+
+    def _gradient_bytes(self, node: Node) -> float:
+        """The gradient of a node's output, in the type in which its weight gradient reads it."""
+        return self.site.size_bytes(
+            replace(node.effect.output, dtype=self.site.formats.compute(node.operator.component))
+        )
 
     def _restore(self, node: Node, repeated: list[list[Node]]) -> Iterator[Step]:
         """Repeat the runs that this node's backward needs, and the runs that those need."""
@@ -97,6 +115,8 @@ class _Lowering:
             enters_run = run is not None and self.run_of.get(move.producer) is not run
             if effect.saves_inputs or enters_run:
                 tensor = move.before if enters_run else move.own_part if gathers_again(node) else move.after
+                if node.operator.kind == "activation" and not enters_run:
+                    tensor = replace(tensor, dtype=self.site.training.precision.saved)
                 yield (move.producer, tensor), self._activation(node, size_bytes(tensor))
         if effect.saves_output:
             yield (name, effect.output), self._activation(node, size_bytes(effect.output))
@@ -110,13 +130,16 @@ class _Lowering:
         """While an operator runs, its widest tensor or that tensor's gradient exists beside what is saved."""
         tensors = (node.effect.output, *(move.after for move in node.inputs))
         scratch = self._activation(node, node.effect.scratch_bytes + max(map(self.site.size_bytes, tensors)))
-        return [scratch, *_labelled(node, steps), freed(scratch)]
+        return [scratch, *self._labelled(node, steps), freed(scratch)]
 
     @staticmethod
     def _activation(node: Node, size_bytes: float) -> Allocation:
         return Allocation("activations", node.operator.component, round(size_bytes))
 
-
-def _labelled(node: Node, steps: list[Step]) -> list[Step]:
-    component = node.operator.component
-    return [step._replace(component=component) if isinstance(step, Kernel) else step for step in steps]
+    def _labelled(self, node: Node, steps: list[Step]) -> list[Step]:
+        component, load = node.operator.component, self.site.load
+        overload = load.overload if load and component == "routed_experts" else 1.0
+        return [
+            step._replace(component=component, overload=overload) if isinstance(step, Kernel) else step
+            for step in steps
+        ]

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 
 from dessim.sim.program import Kernel
 from dessim.topology.collective import Op
+from dessim.workloads.experts.dispatch import from_experts, to_experts
 from dessim.workloads.layout import Layout, Need, Placement, Tensor
 from dessim.workloads.precision import BYTES
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Exchange, Step
+
+_GRAD = " grad"
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ def reshard(producer: str, consumer: str, tensor: Tensor, need: Need, site: Site
     forward = _convert(producer, cast, need.layout, site)
     if cast != tensor:
         forward.insert(0, cast_kernel(producer, tensor, need.dtype, site))
-    backward = _convert(f"{producer} grad", gradient, _gradient_of(tensor.layout), site)
+    backward = _convert(producer + _GRAD, gradient, _gradient_of(tensor.layout), site)
     return Move(producer, consumer, tensor, cast.placed(need.layout), forward, backward)
 
 
@@ -62,8 +65,12 @@ def _convert(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step
     # Each rank routes its own part of the sequence.
     own = tensor.placed(Layout("seq"))
     if layout.at_experts:
-        return _over_tp(name, tensor, own.layout, site) + _over_ep("dispatch", own, site)
-    return _over_ep("combine", own, site)[::-1] + _over_tp(name, own, layout, site)
+        return _over_tp(name, tensor, own.layout, site) + to_experts(
+            "combine grad" if name.endswith(_GRAD) else "dispatch", own, site
+        )
+    return from_experts("dispatch grad" if name.endswith(_GRAD) else "combine", own, site) + _over_tp(
+        name, own, layout, site
+    )
 
 
 def _over_tp(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step]:
@@ -79,12 +86,3 @@ def collective_for(have: Placement, want: Placement) -> Op | None:
     if have == "partial":
         return "all_reduce" if want == "replicated" else "reduce_scatter"
     return "all_gather" if want == "replicated" else "all_to_all"
-
-
-def _over_ep(name: str, own: Tensor, site: Site) -> list[Step]:
-    """A copy of each token for each expert that it chose, laid out by destination, then exchanged."""
-    if site.mesh.ep == 1:
-        return []
-    copies_bytes = site.top_k * site.size_bytes(own)
-    pack = site.cost.streaming(f"{name} copies", "permute", site.size_bytes(own) + copies_bytes)
-    return [pack, Exchange(name, "all_to_all", "ep", copies_bytes)]

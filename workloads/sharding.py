@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 
 from dessim.workloads.layout import Layout, Need, Tensor
 from dessim.workloads.models.graph import Graph, Layer
 from dessim.workloads.operators.base import Effect, Operator, Parameter
 from dessim.workloads.reshard import Move, reshard
-from dessim.workloads.site import Site
+from dessim.workloads.site import Load, Site
 from dessim.workloads.steps import Exchange
 
 
@@ -26,6 +27,7 @@ class Node:
 class ShardedLayer:
     layer: Layer
     nodes: list[Node]
+    site: Site
 
     @property
     def output(self) -> Tensor:
@@ -36,16 +38,17 @@ class ShardedLayer:
         return [parameter for node in self.nodes for parameter in node.effect.parameters]
 
 
-def shard_graph(graph: Graph, site: Site) -> list[ShardedLayer]:
-    """An entry for each layer; layers that are alike share theirs."""
+def shard_graph(graph: Graph, site: Site, loads: Mapping[int, Load] = MappingProxyType({})) -> list[ShardedLayer]:
+    """An entry for each layer; layers that are alike share theirs. `loads` has the MoE layers', by index."""
     carried: dict[str, Tensor] = {}
     known: dict[object, ShardedLayer] = {}
     reads = {layer: sorted(layer.reads) for layer in set(graph.layers)}
     sharded = []
-    for layer in graph.layers:
-        key = layer, *(carried[name] for name in reads[layer])
+    for index, layer in enumerate(graph.layers):
+        key = layer, loads.get(index), *(carried[name] for name in reads[layer])
         if key not in known:
-            known[key] = ShardedLayer(layer, list(_shard(layer, carried, site)))
+            here = replace(site, load=loads.get(index))
+            known[key] = ShardedLayer(layer, list(_shard(layer, carried, here)), here)
         sharded.append(known[key])
         carried[layer.gives] = known[key].output
     return sharded
@@ -83,7 +86,7 @@ def _handover(layer: Layer, operator: Operator, given: Layout, site: Site) -> tu
 
 def derived_collectives(layers: list[ShardedLayer]) -> Iterator[dict[str, str | float]]:
     """Each collective that sharding made, with the two operators and layouts that caused it."""
-    for sharded in dict.fromkeys(layers):
+    for sharded in {each.layer: each for each in layers}.values():
         for move in (move for node in sharded.nodes for move in (*node.before, node.after)):
             for direction, steps in (("forward", move.forward), ("backward", move.backward)):
                 for step in steps:

@@ -2,12 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from dessim.scenarios import schema
+from dessim.topology.tokens import Tokens
 from dessim.workloads.cost import CostModel
 from dessim.workloads.layout import Layout, Placement, Tensor, width_of
 from dessim.workloads.mesh import Mesh
-from dessim.workloads.precision import BYTES, Formats
+from dessim.workloads.precision import BYTES, Formats, is_narrow
+
+
+class Load(NamedTuple):
+    """What routing gives one rank in one MoE layer."""
+
+    rows_per_token: float  # of its expert GEMMs, with padding, for each token of its own
+    overload: float  # those rows over what balanced routing would give it
+    tokens: Tokens
+    waves: int
 
 
 @dataclass(frozen=True)
@@ -18,10 +29,19 @@ class Site:
     experts: int = 0
     top_k: int = 0
     pins: Mapping[str, Placement] = field(default_factory=dict)  # operators whose output layout the user chose
+    moe: schema.Moe = field(default_factory=schema.Moe.model_construct)
+    load: Load | None = None  # None is balanced routing with no padding and no exchange
 
     @property
     def formats(self) -> Formats:
         return Formats(self.training.precision, self.cost.gpu)
+
+    @property
+    def dispatch_dtype(self) -> str:
+        """Unless told, DeepEP and Mega-MoE send FP8 to experts that compute in a narrow type."""
+        usual = "bf16" if self.moe.dispatcher == "alltoall" else self.formats.compute("routed_experts")
+        chosen = self.training.precision.dispatch or usual.replace("fp4", "fp8")
+        return chosen if is_narrow(chosen) else "bf16"
 
     @property
     def residual(self) -> Layout:
@@ -30,7 +50,7 @@ class Site:
 
     def ways(self, layout: Layout) -> int:
         """Into how many parts a layout cuts the features."""
-        over_tp = self.mesh.tp if layout.tp == "features" and not layout.at_experts else 1
+        over_tp = (self.mesh.etp if layout.at_experts else self.mesh.tp) if layout.tp == "features" else 1
         return over_tp * (self.mesh.ulysses if layout.by_heads else 1)
 
     def width(self, tensor: Tensor) -> int:
@@ -42,7 +62,7 @@ class Site:
             self.training.micro_batch * tensor.length / (self.mesh.ring if tensor.layout.by_heads else self.mesh.cp)
         )
         if tensor.layout.at_experts:
-            return tokens / self.mesh.tp * self.top_k
+            return tokens / self.mesh.tp * (self.load.rows_per_token if self.load else self.top_k)
         return tokens / self.mesh.tp if tensor.layout.tp == "seq" else tokens
 
     def elements(self, tensor: Tensor) -> float:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dessim.sim.program import Allocation, Kernel, Phase
 from dessim.topology.collective import Op
+from dessim.topology.tokens import Tokens
 
 
 class Exchange(NamedTuple):
@@ -14,6 +15,8 @@ class Exchange(NamedTuple):
     op: Op
     group: str
     size_bytes: float
+    tokens: Tokens | None = None
+    sms: int | None = None
 
 
 class Launch(NamedTuple):
@@ -45,5 +48,4 @@ def freed(allocation: Allocation) -> Allocation:
 
 
 def ring_step(name: str, group: str, size_bytes: float, ranks: int) -> Exchange:
-    """Each rank passes this much to the next."""
-    return Exchange(name, "all_gather", group, size_bytes * ranks / (ranks - 1))
+    return Exchange(name, "shift", group, size_bytes)

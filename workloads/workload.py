@@ -15,4 +15,5 @@ class Workload:
     active_parameters: int | None = None
     model_flops: float | None = None
     collectives: list[dict[str, str | float]] = field(default_factory=list)
+    experts: dict[str, float] | None = None  # what routing drops, pads and piles up
     named_tasks: dict[str, Task] | None = None

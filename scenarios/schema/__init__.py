@@ -1,6 +1,6 @@
 """The keys of a scenario. Attributes are named as the keys are; None leaves a value to a preset or another key."""
 
-from dessim.scenarios.schema.cluster import Cluster, Gpu
+from dessim.scenarios.schema.cluster import Cluster, Gpu, Pcie
 from dessim.scenarios.schema.events import Fault, Task
 from dessim.scenarios.schema.model import Model, Timed
 from dessim.scenarios.schema.moe import Moe, Routing
@@ -14,6 +14,7 @@ __all__ = [
     "Model",
     "Moe",
     "Parallel",
+    "Pcie",
     "Precision",
     "Recompute",
     "Routing",

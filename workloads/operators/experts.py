@@ -1,7 +1,7 @@
 """Routing tokens to experts and back. The experts themselves are linear layers on tensors that lie at the experts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from dessim.scenarios.errors import Problem
@@ -34,12 +34,16 @@ class Permute(Pointwise):
     kind: ClassVar[str] = "permute"
 
     def need(self, given: Layout, site: Site) -> Need:
-        return Need(Layout("replicated", at_experts=True))
+        return Need(Layout("replicated", at_experts=True), dtype=site.dispatch_dtype)
 
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
-        moved = 2 * site.size_bytes(inputs[0])
-        forward, backward = self.kernels(site, inputs[0], moved, moved)
-        return Effect(inputs[0], forward, backward)
+        (rows,) = inputs
+        # A plain all-to-all delivers rows by sender, which is already in order for a rank with one expert.
+        in_order = site.moe.dispatcher == "alltoall" and site.experts == site.mesh.ep > 1
+        passes = 0 if in_order else 2
+        gradient = replace(rows, dtype="bf16")
+        forward, backward = self.kernels(site, rows, passes * site.size_bytes(rows), passes * site.size_bytes(gradient))
+        return Effect(rows, forward, backward)
 
     def check(self, site: Site) -> Iterator[Problem]:
         experts, ep = site.experts, site.mesh.ep

@@ -57,12 +57,12 @@ class Linear(Operator):
         )
 
     def check(self, site: Site) -> Iterator[Problem]:
-        tp = site.mesh.tp
-        if self.split != "column" or self.component == "routed_experts":
+        key, tp = ("etp", site.mesh.etp) if self.component == "routed_experts" else ("tp", site.mesh.tp)
+        if self.split != "column":
             return
         for name, count, _ in self.features:
             if count % tp and name not in _PADDED and (name not in _MAY_REPEAT or tp % count):
                 what = "KV heads" if name in _MAY_REPEAT else name
                 yield Problem(
-                    "parallel.tp", f"{tp} does not divide the model's {count} {what}. {divisors_near(count, tp)}"
+                    f"parallel.{key}", f"{tp} does not divide the model's {count} {what}. {divisors_near(count, tp)}"
                 )

@@ -33,6 +33,8 @@ def check_model(graph: Graph, site: Site) -> Iterator[Problem]:
         and not training.decoder_seq_len
     ):
         yield Problem("training.decoder_seq_len", f"is required: {graph.name} has an encoder and a decoder.")
+    if site.moe.dispatcher == "deepep" and site.moe.comm_sms >= (sms := site.cost.gpu.sms):
+        yield Problem("moe.comm_sms", f"{site.moe.comm_sms} would leave none of the GPU's {sms} SMs to compute.")
     for key in ("seq_len", "decoder_seq_len"):
         if (length := getattr(training, key)) and length % mesh.cp:
             yield Problem("parallel.cp", f"{mesh.cp} does not divide {key} {length}. {divisors_near(length, mesh.cp)}")

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from math import gcd
 from pathlib import Path
 
+import numpy as np
+
 from dessim.scenarios import schema
 from dessim.scenarios.errors import Problem, ScenarioError
 from dessim.sim.program import Job
 from dessim.topology.collective import Ints
 from dessim.workloads.cost import CostModel
 from dessim.workloads.counting import count
+from dessim.workloads.experts.loads import route
 from dessim.workloads.mesh import Mesh
 from dessim.workloads.models.architecture import resolve
 from dessim.workloads.models.graph import Graph
@@ -21,16 +24,11 @@ from dessim.workloads.schedules.actions import Pipeline, Schedule
 from dessim.workloads.schedules.stages import deal_layers
 from dessim.workloads.sharding import derived_collectives, shard_graph
 from dessim.workloads.site import Site
+from dessim.workloads.training.blueprint import Blueprint
 from dessim.workloads.training.checks import check_batch, check_model, check_stage_layers, operators_of, refuse
-from dessim.workloads.training.rank import Blueprint, RankBuilder
+from dessim.workloads.training.rank import RankBuilder
 from dessim.workloads.training.stages import Stage, cut_model, cut_timed
 from dessim.workloads.workload import Workload
-
-
-def training_workload(
-    model: schema.Model, parallel: schema.Parallel, training: schema.Training, gpus: Ints, cost: CostModel
-) -> Workload:
-    return Trainer(model, parallel, training, gpus, cost).workload()
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ class Trainer:
     model: schema.Model
     parallel: schema.Parallel
     training: schema.Training
+    moe: schema.Moe
+    seed: int
     gpus: Ints
     cost: CostModel
 
@@ -53,7 +53,7 @@ class Trainer:
             raise ScenarioError([Problem("model.layers", "is required with timed.")])
         refuse(*check_batch(mesh, self.parallel, training, layers))
         schedule, counts = self._schedule(mesh, layers)
-        job = self._job(mesh, cut_timed(timed, counts, training), schedule)
+        job = self._job(mesh, schedule, [(np.arange(mesh.ep), cut_timed(timed, counts, training))])
         tokens = training.seq_len and training.seq_len * training.global_batch
         return Workload(job, self._describe("timed model", mesh), tokens=tokens)
 
@@ -62,19 +62,22 @@ class Trainer:
         graph, training = build_graph(architecture), self.training
         if self.parallel.cp_kind == "hybrid":
             mesh = replace(mesh, ulysses=self._ulysses_part(graph, mesh))
-        site = Site(mesh, training, self.cost, graph.experts, graph.top_k, self.parallel.layouts)
+        site = Site(mesh, training, self.cost, graph.experts, graph.top_k, self.parallel.layouts, self.moe)
         refuse(*check_model(graph, site), *check_batch(mesh, self.parallel, training, graph.blocks))
-        schedule, counts = self._schedule(mesh, graph.blocks)
-        layers, totals = shard_graph(graph, site), count(graph, site)
+        schedule, counts = self._schedule(mesh, graph.blocks, paired=training.overlap.ep and mesh.ep > 1)
+        routed = route(graph, site, self._microbatches(mesh), self.seed)
+        sharded = [(kind.ranks, shard_graph(graph, site, kind.loads)) for kind in routed.kinds]
+        totals = count(graph, site)
         return Workload(
-            self._job(mesh, cut_model(layers, counts, site), schedule),
+            self._job(mesh, schedule, [(ranks, cut_model(layers, counts, site)) for ranks, layers in sharded]),
             self._describe(graph.name, mesh),
-            [*warnings, *site.formats.fallbacks()],
+            [*warnings, *site.formats.fallbacks(), *routed.warnings],
             tokens=(training.seq_len or 0) * training.global_batch,
             parameters=totals.parameters,
             active_parameters=totals.active_parameters,
             model_flops=3 * totals.forward_flops * training.global_batch,
-            collectives=list(derived_collectives(layers)),
+            collectives=list(derived_collectives(sharded[0][1])),
+            experts=routed.report,
         )
 
     def _ulysses_part(self, graph: Graph, mesh: Mesh) -> int:
@@ -82,21 +85,38 @@ class Trainer:
         kv_heads = gcd(*(each.kv_heads for each in operators_of(graph) if isinstance(each, Attention)))
         return gcd(mesh.cp, max(kv_heads // mesh.tp, 1), max(self.cost.gpu.gpus_per_node // mesh.tp, 1))
 
-    def _schedule(self, mesh: Mesh, layers: int) -> tuple[Schedule, Sequence[int]]:
+    def _microbatches(self, mesh: Mesh) -> int:
+        return self.training.global_batch // (mesh.dp * self.training.micro_batch)
+
+    def _schedule(self, mesh: Mesh, layers: int, paired: bool = False) -> tuple[Schedule, Sequence[int]]:
         """The schedule, and the layers in each of its stages."""
         parallel = self.parallel
-        microbatches = self.training.global_batch // (mesh.dp * self.training.micro_batch)
-        schedule = plan_schedule(parallel.schedule, Path(), Pipeline(mesh.pp, parallel.vpp, microbatches))
+        pipeline = Pipeline(mesh.pp, parallel.vpp, self._microbatches(mesh), paired)
+        schedule = plan_schedule(parallel.schedule, Path(), pipeline)
         if parallel.stage_layers is None:
             return schedule, deal_layers(layers, stage_count(schedule))
         refuse(*check_stage_layers(parallel.stage_layers, stage_count(schedule), layers))
         return schedule, parallel.stage_layers
 
-    def _job(self, mesh: Mesh, stages: list[Stage], schedule: Schedule) -> Job:
-        blueprint = Blueprint(mesh, self.parallel, self.training, self.cost, stages, schedule)
-        return Job("main", {RankBuilder(blueprint, rank).build(): mesh.stage(rank) for rank in range(mesh.pp)})
+    def _job(self, mesh: Mesh, schedule: Schedule, kinds: list[tuple[Ints, list[Stage]]]) -> Job:
+        """A program for each pipeline rank and each kind of EP rank."""
+        blueprint = Blueprint(mesh, self.parallel, self.training, self.cost, kinds[0][1], schedule)
+        programs = {
+            RankBuilder(blueprint, rank, stages).build(): mesh.with_ep_ranks(rank, ep_ranks)
+            for rank in range(mesh.pp)
+            for ep_ranks, stages in kinds
+        }
+        return Job("main", programs)
 
     def _describe(self, model: str, mesh: Mesh) -> str:
-        degrees = {"TP": mesh.tp, "CP": mesh.cp, "PP": mesh.pp, "VPP": self.parallel.vpp, "EP": mesh.ep, "DP": mesh.dp}
+        degrees = {
+            "TP": mesh.tp,
+            "CP": mesh.cp,
+            "PP": mesh.pp,
+            "VPP": self.parallel.vpp,
+            "EP": mesh.ep,
+            "ETP": mesh.etp,
+            "DP": mesh.dp,
+        }
         words = [f"{name} {degree}" for name, degree in degrees.items() if degree > 1]
         return ", ".join([model, *words, *([Path(self.parallel.schedule).name] if mesh.pp > 1 else [])])

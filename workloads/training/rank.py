@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dessim.sim.program import Program, Task
 from dessim.topology.collective import Collective
+from dessim.workloads.experts.overlap import take_turns
 from dessim.workloads.schedules.actions import Action
 from dessim.workloads.steps import Exchange, Launch, Mark, Step, Wait
 from dessim.workloads.training.assembly import Assembler, Fragment, Lane
@@ -13,6 +14,7 @@ from dessim.workloads.training.data_parallel import DataParallel
 from dessim.workloads.training.offload import host_groups, offload_activations
 from dessim.workloads.training.optimizer import Optimizer
 from dessim.workloads.training.pipeline import actions_of, boundary_of, direction_of, next_stage
+from dessim.workloads.training.stages import Stage
 from dessim.workloads.training.traffic import Traffic
 from dessim.workloads.training.update import tied_stream, update
 
@@ -29,8 +31,9 @@ class Variant(NamedTuple):
 
 
 class RankBuilder:
-    def __init__(self, blueprint: Blueprint, rank: int) -> None:
-        self.job, self.rank = blueprint, rank
+    def __init__(self, blueprint: Blueprint, rank: int, stages: list[Stage]) -> None:
+        """`stages` are the blueprint's, or the same under another load of tokens."""
+        self.job, self.rank, self.stages = blueprint, rank, stages
         actions = list(actions_of(blueprint.schedule, rank))
         self._opening = set({action.stage: action for action in reversed(actions) if action.kind == "F"}.values())
         self._closing = set({action.stage: action for action in actions if action.kind in "BW"}.values())
@@ -88,9 +91,12 @@ class RankBuilder:
 
     def _assemble(self, variants: tuple[Variant, ...]) -> Fragment:
         assembler = Assembler(self._bind)
-        for number, variant in enumerate(variants):
-            lane = Lane(number, variant.action.kind, variant.action.stage, direction_of(variant.action))
-            assembler.feed(lane, self._steps(variant))
+        lanes = [
+            (Lane(number, each.action.kind, each.action.stage, direction_of(each.action)), list(self._steps(each)))
+            for number, each in enumerate(variants)
+        ]
+        for lane, steps in take_turns(lanes) if len(lanes) > 1 else lanes:
+            assembler.feed(lane, steps)
         return assembler.finish()
 
     def _outside(self, steps: list[Step]) -> Fragment:
@@ -101,11 +107,11 @@ class RankBuilder:
 
     def _bind(self, exchange: Exchange) -> Collective:
         group = self.groups[exchange.group]
-        return Collective(exchange.op, exchange.size_bytes, group, group.name)
+        return Collective(exchange.op, exchange.size_bytes, group, group.name, exchange.tokens, exchange.sms)
 
     def _steps(self, variant: Variant) -> Iterator[Step]:
         action = variant.action
-        stage = self.job.stages[action.stage]
+        stage = self.stages[action.stage]
         indices = range(len(stage.units))
         traffic = Traffic(indices if action.kind == "F" else reversed(indices))
         self.replicas.surround(traffic, action, variant.opens, variant.closes)

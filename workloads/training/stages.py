@@ -34,7 +34,7 @@ def cut_model(layers: list[ShardedLayer], counts: Sequence[int], site: Site) -> 
     starts = [*positions, positions[-1] + 1]
     cuts = [0, *(starts[done] for done in accumulate(counts[:-1])), len(layers)]
     numbers = {position: number for number, position in enumerate(positions)}
-    lowered = cache(lambda sharded, parts: lower(sharded, parts, site))
+    lowered = cache(lambda sharded, parts: lower(sharded, parts))
 
     def unit(index: int, blocks_before: int) -> Unit:
         if index not in numbers:

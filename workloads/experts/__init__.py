@@ -1,0 +1,1 @@
+"""Expert layers: where tokens go, and how they get there."""

@@ -1,0 +1,111 @@
+"""What routing means for each rank: the rows of its expert GEMMs, and the tokens on the wire."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dessim.scenarios import schema
+from dessim.topology.collective import Floats, Ints
+from dessim.topology.tokens import Choice, Tokens
+from dessim.workloads.experts.routing import expert_loads
+from dessim.workloads.models.graph import Graph
+from dessim.workloads.site import Load, Site
+
+# Each kind of rank is a program to build and simulate, so their number is bounded by the job's size.
+MOST_LAYER_PASSES = 30_000
+MOST_LAYERS = 512
+MOST_AUTO_WAVES = 8  # more would hide only the last eighth of the exchange
+TILE = 128
+
+
+class RankKind(NamedTuple):
+    """EP ranks that run one program, and their load in each MoE layer, by its index in the graph."""
+
+    ranks: Ints
+    loads: dict[int, Load]
+
+
+class Routed(NamedTuple):
+    kinds: list[RankKind]
+    report: dict[str, float] | None
+    warnings: list[str]
+
+
+def route(graph: Graph, site: Site, microbatches: int, seed: int) -> Routed:
+    mesh, moe = site.mesh, site.moe
+    layers = [
+        index for index, layer in enumerate(graph.layers) if any(each.kind == "permute" for each in layer.operators)
+    ]
+    if not layers:
+        return Routed([RankKind(np.arange(mesh.ep), {})], None, [])
+    own_tokens = site.training.micro_batch * (site.training.seq_len or 0) / (mesh.tp * mesh.cp)
+    tokens = own_tokens * mesh.ep * mesh.etp
+    loads = expert_loads(moe, graph.experts, graph.top_k, len(layers), max(round(tokens), 1), seed)
+    per_token = np.array([load.per_token for load in loads]).reshape(len(layers), mesh.ep, -1)
+    rows, balanced = (
+        _padded(per_token * tokens, moe).sum(axis=2),
+        _padded(np.array(tokens * graph.top_k / graph.experts), moe),
+    )
+    overload = rows / (balanced * per_token.shape[2])
+    choice = (
+        Choice(graph.experts, graph.top_k, graph.expert_groups, graph.top_groups)
+        if moe.dispatcher == "deepep"
+        else None
+    )
+    spreads = [Tokens(tuple(shares), choice) for shares in (per_token.sum(axis=2) / graph.top_k).tolist()]
+    waves = _waves(graph, site, float(balanced)) if moe.dispatcher == "mega" else 1
+
+    most = max(2, min(MOST_LAYER_PASSES // (graph.blocks * microbatches), MOST_LAYERS // len(np.unique(rows, axis=0))))
+    groups, exact = _alike(rows, most)
+    kinds = []
+    for ranks in groups:
+        fullest = zip(
+            layers, rows[:, ranks].max(axis=1).tolist(), overload[:, ranks].max(axis=1).tolist(), spreads, strict=True
+        )
+        kinds.append(
+            RankKind(ranks, {index: Load(n / own_tokens, ratio, spread, waves) for index, n, ratio, spread in fullest})
+        )
+    report = {
+        "dropped": float(np.mean([load.dropped for load in loads])),
+        "padding": max(1 - float(per_token.sum() * tokens / rows.sum()), 0.0),
+        "imbalance": float((rows.max(axis=1) / rows.mean(axis=1)).mean()),
+        "waves": waves,
+    }
+    warning = f"the {mesh.ep} EP ranks are simulated as {len(groups)} kinds, each as loaded as its fullest rank"
+    return Routed(kinds, report, [] if exact else [warning])
+
+
+def _padded(rows: Floats, moe: schema.Moe) -> Floats:
+    """An expectation need not be a whole number of rows, so it is rounded only where padding is asked for."""
+    return np.asarray(rows if moe.pad_to == 1 else np.ceil(rows / moe.pad_to - 1e-9) * moe.pad_to)
+
+
+def _alike(rows: Floats, most: int) -> tuple[list[Ints], bool]:
+    """Ranks with equal rows in every layer. If that makes too many kinds, cut at the widest gaps in total load."""
+    kinds, which = np.unique(rows.round(6), axis=1, return_inverse=True)
+    if kinds.shape[1] <= most:
+        return [np.flatnonzero(which.ravel() == kind) for kind in range(kinds.shape[1])], True
+    order = np.argsort(rows.sum(axis=0), kind="stable")
+    cuts = np.sort(np.argsort(-np.diff(rows.sum(axis=0)[order]), kind="stable")[: most - 1]) + 1
+    return [np.sort(ranks) for ranks in np.split(order, cuts)], False
+
+
+def _waves(graph: Graph, site: Site, rows_per_expert: float) -> int:
+    """`auto` takes the most waves of whole experts in which each still has two tiles for every SM."""
+    if site.moe.waves:
+        return site.moe.waves
+    local = graph.experts // site.mesh.ep
+    up = next(
+        each
+        for layer in graph.layers
+        for each in layer.operators
+        if each.component == "routed_experts" and each.kind == "linear"
+    )
+    columns = sum(axis.count * axis.size for axis in getattr(up, "features", ())) / site.mesh.etp
+    tiles = local * np.ceil(rows_per_expert / TILE) * np.ceil(columns / TILE)
+    fitting = (
+        waves
+        for waves in range(2, MOST_AUTO_WAVES + 1)
+        if local % waves == 0 and tiles / waves >= 2 * site.cost.gpu.sms
+    )
+    return max(fitting, default=1)
