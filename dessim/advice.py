@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
-from dessim.scenarios.schema import Model, Parallel, Scenario, Training
+from dessim.scenarios.schema import Model, Parallel, Routing, Scenario, Training
 from dessim.sim.program import Job
 from dessim.topology.cluster import Cluster
 
@@ -14,7 +14,12 @@ Rule = tuple[bool, str, list[str]]  # when it holds, why, and the keys that it m
 def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
     reasons: dict[str, str] = {}
     components = {allocation.component for program in job.programs for allocation in program.resident}
-    rules = (*_cluster_rules(cluster), *_job_rules(scenario, cluster), *_component_rules(scenario, components))
+    rules = (
+        *_cluster_rules(cluster),
+        *_job_rules(scenario, cluster),
+        *_component_rules(scenario, components),
+        *_expert_rules(scenario, components),
+    )
     for holds, reason, keys in rules:
         for key in keys:
             if holds and _is_changed(scenario, key) and not any(key.startswith(f"{idle}.") for idle in reasons):
@@ -84,6 +89,18 @@ def _component_rules(scenario: Scenario, components: set[str]) -> Iterator[Rule]
         yield scenario.model is not None and component not in components, reason, [f"training.precision.{component}"]
 
 
+def _expert_rules(scenario: Scenario, components: set[str]) -> Iterator[Rule]:
+    moe, parallel = scenario.moe, scenario.parallel
+    exchange = ["training.overlap.ep", "training.precision.dispatch"]
+    yield "routed_experts" not in components, "the model has no routed experts", ["moe", "parallel.etp", *exchange]
+    yield parallel.ep * parallel.etp == 1, "ep is 1, so tokens stay on their GPU", [*exchange, "moe.comm_sms"]
+    yield moe.dispatcher != "mega", "the dispatcher is not mega", ["moe.waves"]
+    yield moe.dispatcher != "deepep", "the dispatcher is not deepep", ["moe.comm_sms"]
+    roomy = moe.routing.kind == "balanced" and (moe.capacity_factor or 0) >= 1
+    yield roomy, "routing is balanced, so no expert exceeds it", ["moe.capacity_factor"]
+    yield moe.routing.kind != "sampled", "nothing in the scenario is random", ["seed"]
+
+
 def _is_changed(scenario: Scenario, key: str) -> bool:
     """Whether the scenario gives this key a value other than its default."""
     *parents, last = key.split(".")
@@ -93,6 +110,9 @@ def _is_changed(scenario: Scenario, key: str) -> bool:
     if section is None or last not in section.model_fields_set:
         return False
     value = getattr(section, last)
+    if isinstance(value, Routing):
+        return value.kind != "balanced"
     if isinstance(value, BaseModel):
         return any(_is_changed(scenario, f"{key}.{inner}") for inner in value.model_fields_set)
-    return bool(value != type(section).model_fields[last].default)
+    default = type(section).model_fields[last].default
+    return bool(value != (None if default == "auto" else default))

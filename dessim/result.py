@@ -44,6 +44,7 @@ class Result:
     phase_breakdown_s: dict[str, dict[str, float]]
     sent_bytes: dict[str, float]
     memory: dict[str, Any]
+    experts: dict[str, float] | None
     tasks: dict[str, dict[str, float]] | None
     warnings: list[str]
     _busiest_links: list[links.Usage] = field(repr=False)
@@ -71,6 +72,7 @@ class Result:
             phase_breakdown_s=breakdown.phase_breakdown_s(timeline),
             sent_bytes=breakdown.sent_bytes(timeline),
             memory=memory_of(setup),
+            experts=workload.experts,
             tasks=_task_times(workload.named_tasks, timeline) if workload.named_tasks else None,
             warnings=setup.warnings,
             _busiest_links=links.busiest(timeline),

@@ -78,6 +78,19 @@ def _phases(result: "Result") -> list[str]:
     return _grid("Phases (compute stream, mean over GPUs)", table, format_time)
 
 
+def _experts(result: "Result") -> list[str]:
+    if not (experts := result.experts):
+        return []
+    rows = [
+        ["fullest rank", f"{experts['imbalance']:.2f} x", "the mean load"],
+        ["dropped", f"{experts['dropped']:.1%}", "of token-expert pairs"],
+        ["padding", f"{experts['padding']:.1%}", "of GEMM rows"],
+    ]
+    if experts["waves"] > 1:
+        rows.append(["waves", f"{experts['waves']:g}", ""])
+    return _table("Experts", rows)
+
+
 def _memory(result: "Result") -> list[str]:
     title = f"Memory at its peak, on the fullest GPU (number {result.memory['gpu']})"
     components = result.memory["by_component_bytes"]
@@ -134,7 +147,7 @@ def _collectives(result: "Result") -> list[str]:
     return [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
 
 
-SECTIONS = (_headline, _remedies, _breakdown, _phases, _memory, _stages, _tasks, _links)
+SECTIONS = (_headline, _remedies, _breakdown, _phases, _experts, _memory, _stages, _tasks, _links)
 
 
 def _grid(title: str, table: Mapping[str, Mapping[str, float]], format_amount: Callable[[float], str]) -> list[str]:

@@ -20,7 +20,7 @@ def blocks(language):
 
 
 def quoted_words(page):
-    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / page).read_text("utf-8"))
+    spans = re.findall(r"`([^`\n]+)`", page.read_text("utf-8"))
     return set(re.findall(r"\w+", " ".join(spans)))
 
 
@@ -55,7 +55,7 @@ def test_every_scenario_key_is_described():
     schema = json_schema()
     keys = set(re.findall(r"\w+", " ".join(_property_names(schema))))
     assert {"cluster", "oversubscription"} <= keys
-    assert keys - quoted_words("scenario.md") - anchors(ROOT / "docs/scenario.md") == set()
+    assert keys.difference(*map(quoted_words, PAGES), anchors(ROOT / "docs/scenario.md")) == set()
 
 
 def _property_names(node):
@@ -70,4 +70,4 @@ def _property_names(node):
 def test_every_result_field_is_described():
     result = dessim.simulate(dessim.load(yaml.safe_load(example_text("straggler")))).to_dict()
     fields = {*result, *result["breakdown_s"], *result["phases_s"], *result["memory"], *result["links"][0]}
-    assert fields - quoted_words("results.md") == set()
+    assert fields - quoted_words(ROOT / "docs/results.md") == set()

@@ -72,6 +72,9 @@ def test_a_remedy_gives_the_peak_that_it_promises(schedule):
         "training.muon_rounds=3",
         "training.precision.routed_experts={compute: fp8}",
         "cluster.pcie={bandwidth: 1 GB/s}",
+        "moe={dispatcher: deepep}",
+        "training.overlap.ep=true",
+        "seed=1",
     ],
 )
 def test_an_idle_setting_is_named(edit):

@@ -60,8 +60,8 @@ def _faulty(timeline: Timeline, class_of: Ints) -> list[int]:
 
 
 def resources_of(cluster: Cluster, gpus: Ints) -> dict[LinkKind, Ints]:
-    """Each GPU's NVLink, and the resources between it and the top of the fabric."""
-    return {"nvlink": gpus, **cluster.climb(gpus)}
+    """Each GPU's NVLink and PCIe link, and the resources between it and the top of the fabric."""
+    return {"nvlink": gpus, **cluster.climb(gpus), "pcie": gpus}
 
 
 def _spread(timeline: Timeline) -> list[int]:
