@@ -35,6 +35,7 @@ def result(**changes):
         "memory": memory(60, fits=True),
         "links": [{"resource": "nic 3", "bytes": 25e9, "utilization": 0.25, "peak_utilization": 1.0}],
         "tasks": None,
+        "experts": None,
     }
     fields |= changes
     return SimpleNamespace(**fields, to_dict=lambda: fields)
@@ -48,6 +49,14 @@ def tasks_result(tasks):
 def row(text, label):
     (line,) = (line.strip() for line in text.splitlines() if line.startswith(f"  {label} "))
     return " ".join(line.removeprefix(label).split())
+
+
+def test_what_routing_did():
+    text = summarize(result(experts={"imbalance": 1.5, "dropped": 0.02, "padding": 0.25, "waves": 4}))
+    assert row(text, "fullest rank") == "1.50 x the mean load"
+    assert row(text, "dropped") == "2.0% of token-expert pairs"
+    assert row(text, "padding") == "25.0% of GEMM rows"
+    assert row(text, "waves") == "4"
 
 
 def test_the_headline_figures():
