@@ -18,7 +18,7 @@ class ReplicaGroups:
 
     def __init__(self, mesh: Mesh, parallel: schema.Parallel) -> None:
         self._mesh = mesh
-        self._across: dict[Hashable, Group] = {}
+        self._made: dict[Hashable, Group] = {}
         replicas = {family: group.ranks for family, group in mesh.groups(0).items() if family in (DENSE, EXPERTS)}
         _check(parallel, replicas[DENSE])
         self.shards = {
@@ -28,21 +28,21 @@ class ReplicaGroups:
 
     def within(self, rank: int, family: str) -> Group:
         """The GPUs that hold one copy between them."""
-        return Group("dp", self._grid(rank, family).transpose(1, 0, 2))
+        return self._made.setdefault((rank, family), Group("dp", self._grid(rank, family).transpose(1, 0, 2)))
 
     def across(self, ranks: tuple[int, ...], family: str, stream: str) -> Group:
         """The GPUs of these pipeline ranks that hold the same shard. Each stream has a group of its own."""
-        if (ranks, stream) not in self._across:
+        if (ranks, stream) not in self._made:
             grid = np.concatenate([self._grid(rank, family) for rank in ranks], axis=1)
-            self._across[ranks, stream] = Group("dp", grid.transpose(2, 0, 1))
-        return self._across[ranks, stream]
+            self._made[ranks, stream] = Group("dp", grid.transpose(2, 0, 1))
+        return self._made[ranks, stream]
 
     def tying(self, ranks: tuple[int, ...]) -> Group:
         """Each GPU with its peers in the other pipeline ranks that hold a tied weight."""
-        if ranks not in self._across:
+        if ranks not in self._made:
             pairs = [self._mesh.between(rank, rank).members[:, :, 0] for rank in ranks]
-            self._across[ranks] = Group("pp", np.stack(pairs, axis=-1))
-        return self._across[ranks]
+            self._made[ranks] = Group("pp", np.stack(pairs, axis=-1))
+        return self._made[ranks]
 
     def _grid(self, rank: int, family: str) -> Ints:
         """GPUs by lane, shard group and shard."""
