@@ -8,6 +8,7 @@ import numpy as np
 from dessim.sim.program import Kernel
 from dessim.workloads.mesh import Mesh
 from dessim.workloads.models.graph import Graph
+from dessim.workloads.operators.base import Parameter
 from dessim.workloads.sharding import shard_graph
 from dessim.workloads.site import Site
 
@@ -22,16 +23,18 @@ def count(graph: Graph, site: Site) -> Totals:
     training = site.training.model_copy(update={"micro_batch": 1, "attention": "flash"})
     whole = Site(Mesh(np.zeros(1, int)), training, site.cost, graph.experts, graph.top_k)
     by_component: Counter[str] = Counter()
-    shared: dict[str, int] = {}
+    shared: dict[str, Parameter] = {}
     flops = 0.0
     for sharded, repeats in Counter(shard_graph(graph, whole)).items():
         steps = (step for node in sharded.nodes for step in node.effect.forward)
         flops += repeats * sum(step.flops for step in steps if isinstance(step, Kernel))
-        for parameter in sharded.parameters:
+        for parameter in () if sharded.layer.mtp else sharded.parameters:
             if parameter.shared_as:
-                shared[parameter.shared_as] = parameter.elements
+                shared[parameter.shared_as] = parameter  # the last user wins, so a tied embedding counts as the head
             else:
                 by_component[parameter.component] += repeats * parameter.elements
-    total = by_component.total() + sum(shared.values())
+    for parameter in shared.values():
+        by_component[parameter.component] += parameter.elements
+    total = by_component.total()
     unvisited = by_component["routed_experts"] * (graph.experts - graph.top_k) // (graph.experts or 1)
     return Totals(total, total - unvisited - by_component["embedding"], flops)

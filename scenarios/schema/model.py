@@ -9,6 +9,7 @@ from dessim.scenarios.errors import Problem
 from dessim.scenarios.section import Section, exactly_one, key
 from dessim.scenarios.units import Duration, Size
 from dessim.scenarios.values import (
+    Between,
     Choice,
     Context,
     Count,
@@ -33,6 +34,33 @@ class Timed(Section):
     message: Size = key("Size of what passes between pipeline stages.", 0)
     saved: Size = key("Activations kept for the backward pass.", 0)
     weights: Size = key("Size of the weights.", 0)
+
+
+class Mla(Section):
+    """Multi-head latent attention. `head_dim` is the part of a query or key that carries no position."""
+
+    q_rank: Whole | None = key("Width of the queries' latent; 0 projects them directly.", None)
+    kv_rank: Count | None = key("Width of the latent of keys and values.", None)
+    rope_dim: Count | None = key("Width of the rotary part of a query or key.", None)
+    value_dim: Count | None = key("Width of one head's value; by default head_dim.", None)
+
+
+class Indexer(Section):
+    """A light attention that picks the keys which the real one reads."""
+
+    heads: Count | None = key("The indexer's heads.", None)
+    head_dim: Count | None = key("Width of one of them.", None)
+    top_k: Count | None = key("Keys that it keeps for each query.", None)
+
+
+class CompressedAttention(Section):
+    """DeepSeek-V4's attention: a sliding window, and entries that each stand for several tokens."""
+
+    ratios: list[Whole] | None = key("Tokens in an entry, for each layer; 0 for the window alone.", None)
+    mtp_ratio: Whole | None = key("The same for the multi-token prediction modules.", None)
+    q_rank: Count | None = key("Width of the queries' latent.", None)
+    output_groups: Count | None = key("Groups of heads that the output projection first narrows apart.", None)
+    output_rank: Count | None = key("Width to which each group is narrowed.", None)
 
 
 class Model(Section):
@@ -62,6 +90,17 @@ class Model(Section):
     expert_ffn_hidden: Count | None = key("Inner width of one expert.", None)
     encoder_layers: Whole | None = key("How many of the layers form an encoder.", None)
     dense_layers: Whole | None = key("Leading layers with a dense MLP in place of experts.", None)
+    shared_experts: Whole | None = key("Experts that every token visits, beside the routed ones.", None)
+    expert_groups: ExpertCount | None = key("Equal groups into which routing divides the experts.", None)
+    top_groups: Count | None = key("Groups that one token's experts may lie in; by default all.", None)
+    hash_layers: Whole | None = key("Leading layers that route by a hash of the token.", None)
+    router_bias: Switch | None = key("Whether the router has a bias.", None)
+    attention_sinks: Switch | None = key("Whether each head has a learned sink in its softmax.", None)
+    mla: Mla | None = key("Multi-head latent attention.", None)
+    indexer: Indexer | None = key("Sparse attention, over the keys that an indexer picks.", None)
+    compressed_attention: CompressedAttention | None = key("Attention over compressed entries.", None)
+    mtp_layers: Annotated[int, Between(0, 64)] | None = key("Multi-token prediction modules.", None)
+    residual_streams: Count | None = key("Streams of the residual; more than 1 means hyper-connections.", None)
 
     shorthand: ClassVar = {"type": ["string"]}
 

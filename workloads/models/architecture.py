@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from dessim.scenarios import schema
 from dessim.scenarios.errors import Problem, ScenarioError
@@ -23,13 +23,59 @@ _DEFAULTS: Settings = {
     "positions": 0,
     "experts": 0,
     "encoder_layers": 0,
+    "shared_experts": 0,
+    "expert_groups": 1,
+    "hash_layers": 0,
+    "router_bias": False,
+    "attention_sinks": False,
+    "mtp_layers": 0,
+    "residual_streams": 1,
 }
-_NO_EXPERTS: Settings = {"top_k": 0, "expert_ffn_hidden": 0, "moe_layers": (False,)}
+_NO_GROUPS: Settings = {"expert_groups": 1, "top_groups": 1}
+_NO_EXPERTS: Settings = {"top_k": 0, "expert_ffn_hidden": 0, "shared_experts": 0, "moe_layers": (False,), **_NO_GROUPS}
 _T5_POSITION_BUCKETS = 32
 _BIASES = ("qkv_bias", "attention_out_bias", "mlp_bias")
-_EXPERT_KEYS = ("top_k", "expert_ffn_hidden", "dense_layers")
+_EXPERT_KEYS = (
+    "top_k",
+    "expert_ffn_hidden",
+    "dense_layers",
+    "shared_experts",
+    "hash_layers",
+    "router_bias",
+    *_NO_GROUPS,
+)
+_DECODER_ONLY_KEYS = ("mla", "indexer", "compressed_attention", "mtp_layers")
 # A scenario key on the left replaces what a preset or config says in the finer terms on the right.
 _REPLACES = {"bias": _BIASES, "sliding_window": ("windows",), "dense_layers": ("moe_layers",)}
+
+
+class Latent(NamedTuple):
+    kv_rank: int
+    q_rank: int = 0
+    rope_dim: int = 64
+    value_dim: int = 0  # 0 means head_dim.
+
+
+class Indexer(NamedTuple):
+    top_k: int
+    heads: int = 64
+    head_dim: int = 128
+
+
+class Compression(NamedTuple):
+    ratios: list[int]
+    q_rank: int
+    output_groups: int
+    output_rank: int
+    mtp_ratio: int = 0
+
+
+# The keys that hold a mapping. A scenario overrides their entries one by one.
+_SECTIONS: dict[str, type[Latent | Indexer | Compression]] = {
+    "mla": Latent,
+    "indexer": Indexer,
+    "compressed_attention": Compression,
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +106,18 @@ class Architecture:
     top_k: int
     expert_ffn_hidden: int
     moe_layers: tuple[bool, ...]  # Per layer.
+    shared_experts: int
+    expert_groups: int
+    top_groups: int
+    hash_layers: int
+    router_bias: bool
+    attention_sinks: bool
+    mla: Latent | None
+    indexer: Indexer | None
+    compressed_attention: Compression | None
+    compress_ratios: tuple[int, ...]  # Per layer; 0 is no compression.
+    mtp_layers: int
+    residual_streams: int
 
 
 def resolve(model: schema.Model) -> tuple[Architecture, list[str]]:
@@ -68,10 +126,18 @@ def resolve(model: schema.Model) -> tuple[Architecture, list[str]]:
     overrides = model.model_dump(exclude_none=True, exclude={"preset", "config", "timed"})
     replaced = {finer for key in overrides for finer in _REPLACES.get(key, ())}
     settings = {key: value for key, value in base.items() if value is not None and key not in replaced} | overrides
+    settings |= {key: base[key] | overrides[key] for key in _SECTIONS if key in base and key in overrides}
+    if (
+        overrides.keys().isdisjoint(_NO_GROUPS)
+        and settings.get("expert_groups", 1) > 1
+        and any(_group_conflicts(settings))
+    ):
+        warnings.append(f"{name}'s expert groups do not fit these experts and top_k: routing is not group-limited")
+        settings |= _NO_GROUPS
     if base.get("encoder_layers") and "encoder_layers" not in overrides:
         # A model that is given another depth keeps the proportion of its two stacks.
         settings["encoder_layers"] = max(1, base["encoder_layers"] * settings["layers"] // base["layers"])
-    if problems := [*_missing(settings), *_conflicts(settings, overrides)]:
+    if problems := _problems(settings, overrides):
         raise ScenarioError(problems)
     architecture = _build(name, settings)
     return architecture, [*warnings, *_unused(architecture, overrides)]
@@ -87,6 +153,15 @@ def _source(model: schema.Model) -> tuple[str, Settings, list[str]]:
     return "custom model", {}, []
 
 
+def _problems(settings: Settings, overrides: Settings) -> list[Problem]:
+    return [
+        *_missing(settings),
+        *_conflicts(settings, overrides),
+        *_group_conflicts(settings),
+        *_attention_conflicts(settings),
+    ]
+
+
 def _missing(settings: Settings) -> Iterator[Problem]:
     only_experts = settings.get("experts") and "expert_ffn_hidden" in settings and not settings.get("dense_layers")
     for key in _REQUIRED if only_experts else (*_REQUIRED, "ffn_hidden"):
@@ -94,6 +169,10 @@ def _missing(settings: Settings) -> Iterator[Problem]:
             yield Problem(f"model.{key}", "is missing. Give it, or start from a preset or a config.")
     if settings.get("experts") and "top_k" not in settings:
         yield Problem("model.top_k", f"is missing. Say how many of the {settings['experts']} experts a token visits.")
+    for key, section in _SECTIONS.items():
+        for entry in section._fields if key in settings else ():
+            if entry not in section._field_defaults and not settings[key].get(entry):
+                yield Problem(f"model.{key}.{entry}", "is missing. Give it, or start from a preset or a config.")
 
 
 def _conflicts(settings: Settings, overrides: Settings) -> Iterator[Problem]:
@@ -114,14 +193,39 @@ def _conflicts(settings: Settings, overrides: Settings) -> Iterator[Problem]:
         yield Problem("model.dense_layers", f"{dense} is more than the {layers} layers. Use at most {layers}.")
 
 
+def _group_conflicts(settings: Settings) -> Iterator[Problem]:
+    experts, top_k, groups = settings.get("experts"), settings.get("top_k", 0), settings.get("expert_groups", 1)
+    if not experts:
+        return
+    if experts % groups:
+        yield Problem("model.expert_groups", f"{groups} does not divide the {experts} experts. Use a divisor.")
+    elif (top := settings.get("top_groups", groups)) > groups:
+        yield Problem("model.top_groups", f"{top} is more than the {groups} expert_groups. Use at most {groups}.")
+    elif (reach := top * experts // groups) < top_k <= experts:
+        yield Problem("model.top_groups", f"{top} leaves a token {reach} experts, fewer than top_k ({top_k}).")
+
+
+def _attention_conflicts(settings: Settings) -> Iterator[Problem]:
+    if "mla" in settings and "compressed_attention" in settings:
+        yield Problem("model.mla", "cannot be combined with compressed_attention: a model has one or the other.")
+    heads, groups = settings.get("heads", 0), settings.get("compressed_attention", {}).get("output_groups", 1)
+    if heads % groups:
+        yield Problem("model.compressed_attention.output_groups", f"{groups} does not divide heads ({heads}).")
+    if settings.get("encoder_layers"):
+        keys = [key for key in _DECODER_ONLY_KEYS if settings.get(key)]
+        keys += ["residual_streams"] if settings.get("residual_streams", 1) > 1 else []
+        yield from (Problem(f"model.{key}", "needs a decoder-only model, but this one has an encoder.") for key in keys)
+
+
 def _build(name: str, given: Settings) -> Architecture:
     settings = _DEFAULTS | _implied(given) | given
     if not settings["experts"]:
         settings |= _NO_EXPERTS
     if settings["positions"] or not settings["encoder_layers"]:
         settings["relative_positions"] = 0
-    patterns = {key: _fit(settings[key], settings["layers"]) for key in ("windows", "moe_layers")}
-    settings |= {"name": name, **patterns}
+    patterns = {key: _fit(settings[key], settings["layers"]) for key in ("windows", "moe_layers", "compress_ratios")}
+    sections = {key: section(**given[key]) if key in given else None for key, section in _SECTIONS.items()}
+    settings |= {"name": name, **patterns, **sections}
     return Architecture(**{field.name: settings[field.name] for field in fields(Architecture)})
 
 
@@ -131,6 +235,8 @@ def _implied(given: Settings) -> Settings:
         "kv_heads": given["heads"],
         "head_dim": given["hidden"] // given["heads"],
         "expert_ffn_hidden": given.get("ffn_hidden"),
+        "top_groups": given.get("expert_groups", 1),
+        "compress_ratios": tuple(given.get("compressed_attention", {}).get("ratios", [0])),
         "relative_positions": _T5_POSITION_BUCKETS,
         "windows": (given.get("sliding_window", 0),),
         "moe_layers": (False,) * given.get("dense_layers", 0) + (True,) * given["layers"],
@@ -146,6 +252,9 @@ def _fit(pattern: tuple[T, ...], layers: int) -> tuple[T, ...]:
 
 
 def _unused(architecture: Architecture, overrides: Settings) -> Iterator[str]:
+    if architecture.mla or architecture.compressed_attention:
+        ignored = (key for key in ("kv_heads", "qk_norm") if key in overrides)
+        yield from (f"model.{key} has no effect: the model's attention works from latents" for key in ignored)
     if not architecture.experts:
         yield from (f"model.{key} has no effect: the model has no experts" for key in _EXPERT_KEYS if key in overrides)
     elif not any(architecture.moe_layers):

@@ -23,3 +23,7 @@ class Chain:
         self.operators.append(kind(name=name, **fields))
         self.last = name
         return name
+
+    def begin(self, kind: type[Operator], name: str, **fields: Any) -> str:
+        """Add an operator that reads no tensor."""
+        return self.add(kind, name, inputs=(), **fields)

@@ -15,6 +15,7 @@ class Layer:
     operators: tuple[Operator, ...]
     gives: str = HIDDEN
     block: bool = True  # one of the model's numbered layers, which are dealt to the stages
+    mtp: bool = False  # a multi-token prediction module: trained, but not counted among the parameters
 
     @property
     def reads(self) -> set[str]:
@@ -31,6 +32,8 @@ class Graph:
     layers: tuple[Layer, ...]
     experts: int = 0
     top_k: int = 0
+    expert_groups: int = 1
+    top_groups: int = 1  # a token's experts lie in at most this many of the groups
 
     @property
     def blocks(self) -> int:

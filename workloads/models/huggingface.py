@@ -211,6 +211,104 @@ def _qwen3_vl_moe(config: Config) -> Settings:
     return _qwen3_moe(config.with_defaults(**sizes, num_attention_heads=16, num_key_value_heads=16))
 
 
+def _gpt_oss(config: Config) -> Settings:
+    sizes = {"num_hidden_layers": 36, "hidden_size": 2880, "intermediate_size": 2880, "vocab_size": 201088}
+    heads = {"num_attention_heads": 64, "head_dim": 64, "sliding_window": 128, "attention_bias": True}
+    config = config.with_defaults(**sizes, **heads, num_local_experts=128, num_experts_per_tok=4)
+    settings = _mixtral(config) | _attention_bias(config)
+    if not config.entries("layer_types", str):
+        settings["windows"] = (settings["windows"][0], 0) * 2
+    return settings | {"mlp_bias": True, "router_bias": True, "attention_sinks": True}
+
+
+def _deepseek(config: Config) -> Settings:
+    """The keys that every DeepSeek family shares."""
+    groups = config.optional_count("n_group") or 1
+    limited = config.values.get("topk_method") != "greedy"
+    return {
+        **_decoder(config),
+        **_attention_bias(config),
+        "kv_heads": None,
+        "experts": config.count("n_routed_experts", least=0, most=limits.EXPERTS),
+        "top_k": config.count("num_experts_per_tok"),
+        "expert_ffn_hidden": config.count("moe_intermediate_size"),
+        "shared_experts": config.optional_count("n_shared_experts", least=0),
+        "expert_groups": groups if limited else 1,
+        "top_groups": (config.optional_count("topk_group") or groups) if limited else 1,
+        "mtp_layers": config.with_defaults(num_nextn_predict_layers=0).count("num_nextn_predict_layers", 0, 64),
+    }
+
+
+def _deepseek_v2(config: Config) -> Settings:
+    sizes = {"intermediate_size": 11008, "moe_intermediate_size": 1407, "vocab_size": 102400}
+    mla = {"q_lora_rank": 1536, "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128}
+    config = config.with_defaults(**sizes, **mla, n_routed_experts=64, n_shared_experts=2, first_k_dense_replace=0)
+    settings = _deepseek(config)
+    dense, step = config.count("first_k_dense_replace", least=0), config.optional_count("moe_layer_freq") or 1
+    return settings | {
+        "head_dim": config.count("qk_nope_head_dim"),
+        "moe_layers": tuple(layer >= dense and layer % step == 0 for layer in range(settings["layers"])),
+        "mla": {
+            "q_rank": config.optional_count("q_lora_rank", least=0) or 0,
+            "kv_rank": config.count("kv_lora_rank"),
+            "rope_dim": config.count("qk_rope_head_dim"),
+            "value_dim": config.count("v_head_dim"),
+        },
+    }
+
+
+def _deepseek_v3(config: Config) -> Settings:
+    sizes = {"num_hidden_layers": 61, "hidden_size": 7168, "intermediate_size": 18432, "vocab_size": 129280}
+    experts = {"n_routed_experts": 256, "n_shared_experts": 1, "num_experts_per_tok": 8, "moe_intermediate_size": 2048}
+    routing = {"n_group": 8, "topk_group": 4, "first_k_dense_replace": 3}
+    return _deepseek_v2(config.with_defaults(**sizes, **experts, **routing, num_attention_heads=128))
+
+
+def _indexer(config: Config, top_k: int) -> Settings:
+    config = config.with_defaults(index_n_heads=64, index_head_dim=128, index_topk=top_k)
+    keys = {"heads": "index_n_heads", "head_dim": "index_head_dim", "top_k": "index_topk"}
+    return {"indexer": {ours: config.count(theirs) for ours, theirs in keys.items()}}
+
+
+def _deepseek_v32(config: Config) -> Settings:
+    return _deepseek_v3(config) | _indexer(config, top_k=2048)
+
+
+def _deepseek_v4(config: Config) -> Settings:
+    sizes = {"num_hidden_layers": 43, "vocab_size": 129280, "num_attention_heads": 64, "head_dim": 512, "hc_mult": 4}
+    experts = {"n_routed_experts": 256, "n_shared_experts": 1, "num_experts_per_tok": 6, "moe_intermediate_size": 2048}
+    attention = {"q_lora_rank": 1024, "o_groups": 8, "o_lora_rank": 1024, "sliding_window": 128}
+    config = config.with_defaults(**sizes, **experts, **attention, num_hash_layers=3)
+    settings = _deepseek(config.with_defaults(intermediate_size=config.count("moe_intermediate_size")))
+    ratios, layers = _compress_ratios(config), settings["layers"]
+    kinds = config.entries("mlp_layer_types", str)
+    return {
+        **settings,
+        **_indexer(config, top_k=512),
+        "sliding_window": config.count("sliding_window"),
+        "attention_sinks": True,
+        "hash_layers": kinds.count("hash_moe") if kinds else config.count("num_hash_layers", least=0),
+        "residual_streams": config.count("hc_mult"),
+        "compressed_attention": {
+            "ratios": ratios[:layers],
+            "mtp_ratio": ratios[-1] if len(ratios) > layers else 0,
+            "q_rank": config.count("q_lora_rank"),
+            "output_groups": config.count("o_groups"),
+            "output_rank": config.count("o_lora_rank"),
+        },
+    }
+
+
+def _compress_ratios(config: Config) -> list[int]:
+    """DeepSeek lists each layer's ratio. Transformers saves each layer's kind, and each kind's ratio."""
+    ratios = config.entries("compress_ratios", int)
+    if not ratios and isinstance(rates := config.values.get("compress_rates"), dict):
+        ratios = [Config(config.path, rates).optional_count(kind) or 0 for kind in config.entries("layer_types", str)]
+    if not ratios or min(ratios) < 0:
+        raise _refusal(config.path, "compress_ratios must list a whole number for each layer")
+    return ratios
+
+
 def _gpt2(config: Config) -> Settings:
     sizes = {"n_layer": 12, "n_embd": 768, "n_head": 12, "n_positions": 1024, "vocab_size": 50257}
     config = config.with_defaults(**sizes, tie_word_embeddings=True, resid_pdrop=0.1, attn_pdrop=0.1)
@@ -258,7 +356,13 @@ def _mt5(config: Config) -> Settings:
 
 
 FAMILIES: dict[str, Callable[[Config], Settings]] = {
+    "deepseek_v2": _deepseek_v2,
+    "deepseek_v3": _deepseek_v3,
+    "deepseek_v32": _deepseek_v32,
+    "deepseek_v4": _deepseek_v4,
     "gpt2": _gpt2,
+    "gpt_oss": _gpt_oss,
+    "kimi_k2": _deepseek_v3,
     "llama": _llama,
     "mistral": _mistral,
     "mixtral": _mixtral,

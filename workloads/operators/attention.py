@@ -15,6 +15,12 @@ from dessim.workloads.steps import Launch, Step, Wait, ring_step
 _RING = "cp ring"
 
 
+def mean_reach(length: float, limit: int) -> float:
+    """The mean of min(t, limit) over the positions t of a sequence. A limit of 0 is none."""
+    reach = min(limit or length, length)
+    return reach - reach**2 / (2 * length)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Attention(Operator):
     """Its inputs hold the queries (in the first), keys and values (in the last). Each rank takes whole heads."""
@@ -29,36 +35,47 @@ class Attention(Operator):
     window: int = 0
     dropout: bool = False
     relative_positions: int = 0  # rows of a bias table for each head
+    sinks: bool = False  # a learned logit for each head, which takes a share of the softmax
 
     def need(self, given: Layout, site: Site) -> Need:
         return Need(Layout("features", by_heads=site.mesh.ulysses > 1))
 
     def keys_per_query(self, length: float) -> float:
         """The mean number of keys that a query reads."""
-        reach = min(self.window or length, length)
-        return reach - reach**2 / (2 * length) if self.causal else reach
+        return mean_reach(length, self.window) if self.causal else min(self.window or length, length)
+
+    def token_bytes(self, kv_heads: int) -> float:
+        """The size of one token's keys and values."""
+        return kv_heads * (self.key_dim + self.value_dim) * ACTIVATION_BYTES
 
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
         """Under ring attention, the work of one round is repeated for each rank's keys; zigzag order evens it out."""
         output = Tensor((Axis("heads", self.heads, self.value_dim),), inputs[0].length, inputs[0].layout)
-        rounds, ways, sources = site.mesh.ring, site.ways(output.layout), inputs[-1].length
-        heads, kv_heads = -(-self.heads // ways), -(-self.kv_heads // ways)
-        batch, length, keys = site.training.micro_batch, output.length / rounds, self.keys_per_query(sources) / rounds
-        work = AttentionWork(batch, heads, kv_heads, length, keys, self.key_dim, self.value_dim)
-        if site.training.attention == "unfused":
-            one = self._unfused(work._replace(keys=sources / rounds), output, site.cost)
-        else:
-            one = self._flash(work, output, site.cost)
-        block_bytes = batch * sources / rounds * kv_heads * (self.key_dim + self.value_dim) * ACTIVATION_BYTES
+        rounds, sources = site.mesh.ring, inputs[-1].length
+        one = self.kernel_effect(output, sources, rounds, site)
+        kv_heads = -(-self.kv_heads // site.ways(output.layout))
+        block_bytes = site.training.micro_batch * sources / rounds * self.token_bytes(kv_heads)
         return replace(
             one,
             forward=list(self._ring(one.forward, [block_bytes] * (rounds - 1), rounds)),
             # The blocks go round again, and their gradients follow one round behind, all the way home.
             input_gradient=list(self._ring(one.input_gradient, _backward_hops(block_bytes, rounds), rounds)),
-            parameters=[Parameter(self.component, self.relative_positions * -(-self.heads // site.mesh.tp))],
             saves_bytes=one.saves_bytes * (rounds if site.training.attention == "unfused" else 1),
             scratch_bytes=one.scratch_bytes + 2 * block_bytes * (rounds > 1),
         )
+
+    def kernel_effect(self, output: Tensor, sources: float, rounds: int, site: Site) -> Effect:
+        """A rank's queries against one of `rounds` equal parts of a sequence of `sources` tokens."""
+        ways = site.ways(output.layout)
+        heads, kv_heads = -(-self.heads // ways), -(-self.kv_heads // ways)
+        length, keys = output.length / site.mesh.ring, self.keys_per_query(sources) / rounds
+        work = AttentionWork(site.training.micro_batch, heads, kv_heads, length, keys, self.key_dim, self.value_dim)
+        if site.training.attention == "unfused":
+            effect = self._unfused(work._replace(keys=sources / rounds), output, site.cost)
+        else:
+            effect = self._flash(work, output, site.cost)
+        biases = (self.relative_positions + self.sinks) * -(-self.heads // site.mesh.tp)
+        return replace(effect, parameters=[Parameter(self.component, biases)])
 
     def check(self, site: Site) -> Iterator[Problem]:
         tp, ulysses = site.mesh.tp, site.mesh.ulysses

@@ -98,3 +98,18 @@ class Add(Pointwise):
         moved = (len(inputs) + 1) * size_bytes + mask_bytes
         forward, backward = self.kernels(site, inputs[0], moved, moved + 2 * size_bytes * self.dropout)
         return Effect(inputs[0], forward, backward, saves_bytes=mask_bytes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concatenate(Pointwise):
+    """Copies its inputs side by side. Their gradients are views of its own."""
+
+    kind: ClassVar[str] = "concatenate"
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(site.residual)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        output = replace(inputs[0], features=tuple(axis for each in inputs for axis in each.features))
+        forward, backward = self.kernels(site, output, 2 * site.size_bytes(output), 0)
+        return Effect(output, forward, backward)

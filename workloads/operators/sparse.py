@@ -1,0 +1,133 @@
+"""Attention that reads few keys: DeepSeek-V3.2's indexer, and V4's compressed entries."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from dessim.workloads.cost import AttentionWork
+from dessim.workloads.layout import Axis, Layout, Need, Tensor
+from dessim.workloads.operators.attention import Attention, mean_reach
+from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_of
+from dessim.workloads.operators.pointwise import Pointwise
+from dessim.workloads.precision import ACTIVATION_BYTES, BYTES
+from dessim.workloads.site import Site
+from dessim.workloads.steps import Exchange, Step, ring_step
+
+_INDEX_BYTES = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compress(Pointwise):
+    """Pools every `ratio` tokens into one normalised entry. Its input holds their candidates, then their gates."""
+
+    kind: ClassVar[str] = "compress"
+
+    ratio: int
+    width: int
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(site.residual)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        (source,) = inputs
+        output = Tensor((Axis("keys", 1, self.width),), source.length / self.ratio, source.layout)
+        read, written = site.size_bytes(source), site.size_bytes(output)
+        forward, backward = self.kernels(site, source, read + written, 2 * read + written)
+        position_biases = self.ratio * site.width(source) // 2
+        vectors = Parameter(self.component, position_biases + self.width, partial_over_tp=source.layout.tp == "seq")
+        return Effect(output, forward, backward, parameters=[vectors], saves_inputs=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Index(Operator):
+    """Scores every earlier key for each query and keeps the best. Its inputs: queries, their heads' weights, keys.
+
+    A score is a sum over all heads, so ranks split the queries by token and gather the keys.
+    """
+
+    kind: ClassVar[str] = "indexer"
+
+    heads: int
+    head_dim: int
+    top_k: int
+
+    def need(self, given: Layout, site: Site) -> Need:
+        return Need(Layout("seq"))
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        queries, keys = inputs[0], inputs[-1]
+        batch, rows, cost, tp = site.training.micro_batch, site.rows(queries), site.cost, site.mesh.tp
+        work = AttentionWork(batch, self.heads, 1, rows / batch, keys.length / 2, self.head_dim, 0)
+        scores_bytes = rows * work.keys * BYTES["fp32"]
+        chosen_bytes = tp * rows * min(self.top_k, keys.length) * _INDEX_BYTES  # every head needs every query's
+        gathers = list(self._gathers(site.size_bytes(keys), site))
+        forward: list[Step] = [
+            *gathers,
+            cost.attention(self.name, work),
+            cost.streaming(f"{self.name} top_k", "top_k", 2 * scores_bytes, shape_of(queries, site)),
+        ]
+        if tp > 1:
+            forward.append(Exchange("chosen keys", "all_gather", "tp", chosen_bytes))
+        scatters = [each._replace(name=f"{each.name} grad", op="reduce_scatter") for each in reversed(gathers)]
+        return Effect(
+            replace(queries, features=(Axis("chosen keys", self.top_k),)),
+            forward,
+            input_gradient=[cost.attention(f"{self.name} grad", work, backward=True), *scatters],
+            saves_inputs=True,
+            saves_bytes=chosen_bytes,
+        )
+
+    @staticmethod
+    def _gathers(size_bytes: float, site: Site) -> Iterator[Exchange]:
+        for group, ranks in (("tp", site.mesh.tp), ("cp heads", site.mesh.ulysses), ("cp ring", site.mesh.ring)):
+            size_bytes *= ranks
+            if ranks > 1:
+                yield Exchange("index keys", "all_gather", group, size_bytes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompressedAttention(Attention):
+    """All heads read one vector a token, as key and as value: a window of those, and the compressed entries."""
+
+    ratio: int  # tokens in an entry; 0 for no entries
+    top_k: int = 0  # the most entries that a query reads; 0 for all
+    gathers_entries: bool = False  # under context parallelism, in place of a ring
+
+    def need(self, given: Layout, site: Site) -> Need:
+        if given.tp == "features" or site.mesh.ulysses > 1:
+            return super().need(given, site)
+        return Need(Layout("replicated"), partial_gradient=True)
+
+    def keys_per_query(self, length: float) -> float:
+        entries = mean_reach(length / self.ratio, self.top_k) if self.ratio else 0
+        return super().keys_per_query(length) + entries
+
+    def token_bytes(self, kv_heads: int) -> float:
+        return self.key_dim * ACTIVATION_BYTES * (1 + self._entries_per_token)
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        queries = inputs[0].placed(replace(inputs[0].layout, tp="features"))
+        if not self.gathers_entries or site.mesh.ring == 1:
+            return super().apply([queries, *inputs[1:]], site)
+        output = replace(queries, features=(Axis("heads", self.heads, self.value_dim),))
+        local = self.kernel_effect(output, queries.length, 1, site)
+        arrive = list(self._exchanges(queries.length, site))
+        leave = [each._replace(name=f"{each.name} grad", op="reduce_scatter") for each in reversed(arrive)]
+        return replace(
+            local,
+            forward=[*arrive, *local.forward],
+            input_gradient=[*local.input_gradient, *leave],
+            saves_bytes=local.saves_bytes + sum(each.size_bytes for each in arrive),
+        )
+
+    @property
+    def _entries_per_token(self) -> float:
+        return 1 / self.ratio if self.ratio else 0
+
+    def _exchanges(self, length: float, site: Site) -> Iterator[Exchange]:
+        """A rank needs the last tokens of the rank before it, and everyone's entries."""
+        ranks, vector_bytes = site.mesh.ring, site.training.micro_batch * self.key_dim * ACTIVATION_BYTES
+        boundary = min(max(self.window or length, self.ratio), length - length / ranks)
+        yield ring_step("boundary", "cp ring", boundary * vector_bytes, ranks)
+        if self.ratio:
+            yield Exchange("compressed entries", "all_gather", "cp ring", length / self.ratio * vector_bytes)
