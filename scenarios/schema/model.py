@@ -24,6 +24,8 @@ from dessim.scenarios.values import (
     resolve_path,
 )
 
+MOST_MTP_LAYERS = 64
+
 
 class Timed(Section):
     """One layer's times and sizes for one microbatch, given directly."""
@@ -99,7 +101,7 @@ class Model(Section):
     mla: Mla | None = key("Multi-head latent attention.", None)
     indexer: Indexer | None = key("Sparse attention, over the keys that an indexer picks.", None)
     compressed_attention: CompressedAttention | None = key("Attention over compressed entries.", None)
-    mtp_layers: Annotated[int, Between(0, 64)] | None = key("Multi-token prediction modules.", None)
+    mtp_layers: Annotated[int, Between(0, MOST_MTP_LAYERS)] | None = key("Multi-token prediction modules.", None)
     residual_streams: Count | None = key("Streams of the residual; more than 1 means hyper-connections.", None)
 
     shorthand: ClassVar = {"type": ["string"]}

@@ -12,6 +12,7 @@ from typing import Any
 
 from dessim.scenarios import limits
 from dessim.scenarios.errors import Problem, ScenarioError, shown
+from dessim.scenarios.schema.model import MOST_MTP_LAYERS
 from dessim.scenarios.text import read_text
 
 Settings = dict[str, Any]
@@ -103,8 +104,9 @@ def _family(config: Config) -> Callable[[Config], Settings]:
     name = config.values.get("model_type")
     if not isinstance(name, str):
         raise _refusal(config.path, "not a Hugging Face config: it has no model_type")
+    name = _ALIASES.get(name, name)
     if name not in FAMILIES:
-        known = ", ".join(sorted(FAMILIES))
+        known = ", ".join(sorted([*FAMILIES, *_ALIASES]))
         raise _refusal(config.path, f"the architecture {shown(name)} is not supported; the supported ones are {known}")
     return FAMILIES[name]
 
@@ -224,18 +226,19 @@ def _gpt_oss(config: Config) -> Settings:
 def _deepseek(config: Config) -> Settings:
     """The keys that every DeepSeek family shares."""
     groups = config.optional_count("n_group") or 1
+    mtp_key = "num_nextn_predict_layers" if "num_nextn_predict_layers" in config.values else "num_mtp_layers"
     limited = config.values.get("topk_method") != "greedy"
     return {
         **_decoder(config),
         **_attention_bias(config),
         "kv_heads": None,
         "experts": config.count("n_routed_experts", least=0, most=limits.EXPERTS),
-        "top_k": config.count("num_experts_per_tok"),
+        "top_k": config.optional_count("num_experts_per_tok") or 6,  # V2's class leaves it empty; its models have 6
         "expert_ffn_hidden": config.count("moe_intermediate_size"),
         "shared_experts": config.optional_count("n_shared_experts", least=0),
         "expert_groups": groups if limited else 1,
         "top_groups": (config.optional_count("topk_group") or groups) if limited else 1,
-        "mtp_layers": config.with_defaults(num_nextn_predict_layers=0).count("num_nextn_predict_layers", 0, 64),
+        "mtp_layers": config.with_defaults(**{mtp_key: 0}).count(mtp_key, least=0, most=MOST_MTP_LAYERS),
     }
 
 
@@ -260,7 +263,7 @@ def _deepseek_v2(config: Config) -> Settings:
 def _deepseek_v3(config: Config) -> Settings:
     sizes = {"num_hidden_layers": 61, "hidden_size": 7168, "intermediate_size": 18432, "vocab_size": 129280}
     experts = {"n_routed_experts": 256, "n_shared_experts": 1, "num_experts_per_tok": 8, "moe_intermediate_size": 2048}
-    routing = {"n_group": 8, "topk_group": 4, "first_k_dense_replace": 3}
+    routing = {"n_group": 8, "topk_group": 4, "first_k_dense_replace": 3, "num_mtp_layers": 1}
     return _deepseek_v2(config.with_defaults(**sizes, **experts, **routing, num_attention_heads=128))
 
 
@@ -278,9 +281,10 @@ def _deepseek_v4(config: Config) -> Settings:
     sizes = {"num_hidden_layers": 43, "vocab_size": 129280, "num_attention_heads": 64, "head_dim": 512, "hc_mult": 4}
     experts = {"n_routed_experts": 256, "n_shared_experts": 1, "num_experts_per_tok": 6, "moe_intermediate_size": 2048}
     attention = {"q_lora_rank": 1024, "o_groups": 8, "o_lora_rank": 1024, "sliding_window": 128}
-    config = config.with_defaults(**sizes, **experts, **attention, num_hash_layers=3)
+    config = config.with_defaults(**sizes, **experts, **attention, num_hash_layers=3, num_mtp_layers=1)
     settings = _deepseek(config.with_defaults(intermediate_size=config.count("moe_intermediate_size")))
-    ratios, layers = _compress_ratios(config), settings["layers"]
+    layers = settings["layers"]
+    ratios = _compress_ratios(config, layers)
     kinds = config.entries("mlp_layer_types", str)
     return {
         **settings,
@@ -299,14 +303,16 @@ def _deepseek_v4(config: Config) -> Settings:
     }
 
 
-def _compress_ratios(config: Config) -> list[int]:
+def _compress_ratios(config: Config, layers: int) -> list[int]:
     """DeepSeek lists each layer's ratio. Transformers saves each layer's kind, and each kind's ratio."""
     ratios = config.entries("compress_ratios", int)
-    if not ratios and isinstance(rates := config.values.get("compress_rates"), dict):
-        ratios = [Config(config.path, rates).optional_count(kind) or 0 for kind in config.entries("layer_types", str)]
-    if not ratios or min(ratios) < 0:
-        raise _refusal(config.path, "compress_ratios must list a whole number for each layer")
-    return ratios
+    if any(ratio < 0 for ratio in ratios):
+        raise _refusal(config.path, "compress_ratios must not be negative")
+    fine, coarse = "compressed_sparse_attention", "heavily_compressed_attention"
+    saved = config.values.get("compress_rates")
+    rates = Config(config.path, saved if isinstance(saved, dict) else {}).with_defaults(**{fine: 4, coarse: 128})
+    kinds = config.entries("layer_types", str) or ([coarse] * 2 + [coarse, fine] * layers)[:layers]
+    return ratios or [rates.optional_count(kind) or 0 for kind in kinds]
 
 
 def _gpt2(config: Config) -> Settings:
@@ -362,7 +368,6 @@ FAMILIES: dict[str, Callable[[Config], Settings]] = {
     "deepseek_v4": _deepseek_v4,
     "gpt2": _gpt2,
     "gpt_oss": _gpt_oss,
-    "kimi_k2": _deepseek_v3,
     "llama": _llama,
     "mistral": _mistral,
     "mixtral": _mixtral,
@@ -376,3 +381,4 @@ FAMILIES: dict[str, Callable[[Config], Settings]] = {
     "qwen3_vl_moe_text": _qwen3_vl_moe,
     "t5": _t5,
 }
+_ALIASES = {"kimi_k2": "deepseek_v3"}  # models that give another family's code a type of their own
