@@ -16,6 +16,12 @@ from dessim.workloads.steps import Exchange, Step, ring_step
 _INDEX_BYTES = 4
 
 
+def _way_back(exchanges: Sequence[Exchange]) -> Iterator[Exchange]:
+    """The gradient of what was gathered is summed and scattered; that of what was passed on is passed back."""
+    for each in reversed(exchanges):
+        yield each._replace(name=f"{each.name} grad", op="reduce_scatter" if each.op == "all_gather" else each.op)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Compress(Pointwise):
     """Pools every `ratio` tokens into one normalised entry. Its input holds their candidates, then their gates."""
@@ -68,11 +74,10 @@ class Index(Operator):
         ]
         if tp > 1:
             forward.append(Exchange("chosen keys", "all_gather", "tp", chosen_bytes))
-        scatters = [each._replace(name=f"{each.name} grad", op="reduce_scatter") for each in reversed(gathers)]
         return Effect(
             replace(queries, features=(Axis("chosen keys", self.top_k),)),
             forward,
-            input_gradient=[cost.attention(f"{self.name} grad", work, backward=True), *scatters],
+            input_gradient=[cost.attention(f"{self.name} grad", work, backward=True), *_way_back(gathers)],
             saves_inputs=True,
             saves_bytes=chosen_bytes,
         )
@@ -112,11 +117,10 @@ class CompressedAttention(Attention):
         output = replace(queries, features=(Axis("heads", self.heads, self.value_dim),))
         local = self.kernel_effect(output, queries.length, 1, site)
         arrive = list(self._exchanges(queries.length, site))
-        leave = [each._replace(name=f"{each.name} grad", op="reduce_scatter") for each in reversed(arrive)]
         return replace(
             local,
             forward=[*arrive, *local.forward],
-            input_gradient=[*local.input_gradient, *leave],
+            input_gradient=[*local.input_gradient, *_way_back(arrive)],
             saves_bytes=local.saves_bytes + sum(each.size_bytes for each in arrive),
         )
 
