@@ -1,48 +1,72 @@
 """From a scenario to a cluster and the programs that run on it."""
 
-from dataclasses import dataclass
-
-import numpy as np
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from dessim.advice import idle_settings
-from dessim.scenarios.errors import Problem, ScenarioError
-from dessim.scenarios.schema import Scenario
-from dessim.topology.build import build_cluster, with_faults
+from dessim.placement import place
+from dessim.scenarios import schema
+from dessim.scenarios.errors import Problem, ScenarioError, nearest
+from dessim.sim.program import Job
+from dessim.topology.build import build_cluster
 from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
+from dessim.topology.faults import check_faults, with_faults
 from dessim.workloads.cost import CostModel
 from dessim.workloads.tasks import tasks_workload
 from dessim.workloads.training.job import Trainer
 from dessim.workloads.workload import Workload
 
+AXES = ("tp", "cp", "ep", "pp", "dp", "pcie")
+
 
 @dataclass(frozen=True)
 class Setup:
-    scenario: Scenario
+    scenario: schema.Scenario
     cluster: Cluster
     workload: Workload
+    neighbours: list[Job]
     warnings: list[str]
 
 
-def set_up(scenario: Scenario) -> Setup:
-    cluster = build_cluster(scenario.cluster)
-    problems: list[Problem] = []
-    try:
-        cluster = with_faults(cluster, scenario.faults)
-    except ScenarioError as error:
-        problems += error.problems
-    try:
-        workload = _workload(scenario, np.arange(cluster.gpus), CostModel(cluster.gpu, cluster.ideal))
-    except ScenarioError as error:
-        problems += error.problems
+def set_up(scenario: schema.Scenario) -> Setup:
+    cluster = build_cluster(scenario.cluster, scenario.seed)
+    jobs = {"": scenario, **{f"other_jobs[{index}]": job for index, job in enumerate(scenario.other_jobs)}}
+    problems = list(_check_weights(scenario))
+    workloads = []
+    with _collecting(problems):
+        check_faults(cluster, scenario.faults)
+    for (key, job), gpus in zip(jobs.items(), place(scenario, cluster), strict=True):
+        with _collecting(problems, key):
+            workloads.append(_workload(job, gpus, cluster))
     if problems:
         raise ScenarioError(problems)
-    return Setup(scenario, cluster, workload, [*workload.warnings, *idle_settings(scenario, cluster, workload.job)])
+    main, *others = workloads
+    cluster = with_faults(cluster, scenario.faults, [each.teams for each in workloads if each.teams is not None])
+    neighbours = [replace(each.job, name=job.name) for each, job in zip(others, scenario.other_jobs, strict=True)]
+    return Setup(scenario, cluster, main, neighbours, [*main.warnings, *idle_settings(scenario, cluster, main.job)])
 
 
-def _workload(scenario: Scenario, gpus: Ints, cost: CostModel) -> Workload:
-    if scenario.model and scenario.training:
-        return Trainer(
-            scenario.model, scenario.parallel, scenario.training, scenario.moe, scenario.seed, gpus, cost
-        ).workload()
-    return tasks_workload(scenario.tasks or (), gpus, cost)
+@contextmanager
+def _collecting(problems: list[Problem], section: str = "") -> Iterator[None]:
+    """Go on after bad input, so that all of it is reported at once."""
+    try:
+        yield
+    except ScenarioError as error:
+        problems += (problem.under(section) for problem in error.problems)
+
+
+def _workload(job: schema.Work, gpus: Ints, cluster: Cluster) -> Workload:
+    cost = CostModel(cluster.gpu, cluster.ideal)
+    if job.model and job.training:
+        return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost).workload()
+    return tasks_workload(job.tasks or (), gpus, cost)
+
+
+def _check_weights(scenario: schema.Scenario) -> Iterator[Problem]:
+    tasks = (task.name for job in (scenario, *scenario.other_jobs) for task in job.tasks or ())
+    known = dict.fromkeys([*AXES, "main", *(job.name for job in scenario.other_jobs), *tasks])
+    for name in scenario.cluster.fabric.weights:
+        if name not in known:
+            yield Problem(f"cluster.fabric.weights.{name}", f"names no axis, task or job.{nearest(name, known)}")

@@ -6,6 +6,7 @@ KEY_CHARACTERS = 200
 VALUES = 3_000_000  # keys and values in a document, once its aliases are expanded
 GPUS = 1_048_576
 TASKS = 100_000
+JOBS = 1_000
 FAULTS = 100_000
 SET_MEMBERS = 8 * GPUS  # over all the sets of GPUs and links in a scenario
 LAYERS = 10_000

@@ -37,7 +37,17 @@ class Communicator(Transfer):
     A member takes part in one at a time, so a program that uses a group on two streams must order them by waits.
     """
 
-    __slots__ = ("absent", "classes", "latency_ns", "meeting", "network", "numbers", "residences", "start_ns")
+    __slots__ = (
+        "absent",
+        "classes",
+        "latency_ns",
+        "meeting",
+        "network",
+        "numbers",
+        "released_ns",
+        "residences",
+        "start_ns",
+    )
 
     def __init__(self, network: Network, numbers: Iterator[int], classes: Ints) -> None:
         super().__init__(network.env)
@@ -46,6 +56,7 @@ class Communicator(Transfer):
         self.meeting = Event(self.env)
         self.residences: list[Residence] = []
         self.start_ns = self.latency_ns = 0
+        self.released_ns = -1
 
     def arrive(self, now: int, launch: Launch) -> Event:
         """The event that wakes this member when the collective ends; its value is the start and transfer number."""
@@ -68,5 +79,5 @@ class Communicator(Transfer):
         self._release(event)
 
     def _release(self, _: Event) -> None:
-        self.absent = len(self.classes)
+        self.absent, self.released_ns = len(self.classes), int(self.env.now) + self.latency_ns
         hand_over(self.meeting, Timeout(self.env, self.latency_ns, (self.start_ns, self.number)))

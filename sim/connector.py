@@ -9,7 +9,7 @@ from dessim.scenarios.limits import RATE_BYTES_PER_S
 from dessim.sim.communicator import Communicator, Launch, Residence
 from dessim.sim.folding import Folding, Partition
 from dessim.sim.gpu import SimulatedGpu
-from dessim.sim.network import Network, Route, bundle_links
+from dessim.sim.network import Network, Route
 from dessim.sim.program import COMPUTE, NS_PER_S, to_ns
 from dessim.sim.timeline import Flow
 from dessim.sim.wiring import Footprint, Wiring
@@ -48,7 +48,7 @@ class Connector:
                     if key not in launches:
                         launches[key] = self._launch(gpu, *key, *groups[collective.group])
                     gpu.launches[task] = launches[key]
-        bundle_links(list(self._routes.values()))
+        self.network.open(list(self._routes.values()))
 
     def _launch(
         self, gpu: SimulatedGpu, collective: Collective, beside_compute: bool, communicator: Communicator, number: int
@@ -60,7 +60,9 @@ class Connector:
         largest = float(self.wiring.footprints[group, plan.pattern].largest[first])
         flow, top_rate = self._flows[group, plan.pattern, number], min(plan.top_rate * largest, RATE_BYTES_PER_S)
         if (flow, top_rate) not in self._routes:
-            self._routes[flow, top_rate] = Route(flow, self._can_bind, top_rate)
+            weights = self.wiring.cluster.weights
+            priority = weights.get(group.name, 1.0) * weights.get(flow.job, 1.0)
+            self._routes[flow, top_rate] = Route(flow, self._can_bind, top_rate, priority)
         residence = self._residence(gpu, collective, plan) if beside_compute and plan.sms else None
         amount = round(plan.size_bytes * largest * NS_PER_S)
         return Launch(communicator, self._routes[flow, top_rate], amount, to_ns(plan.latency_s), residence)

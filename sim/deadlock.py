@@ -27,13 +27,31 @@ def report(cluster: Cluster, gpus: list[SimulatedGpu], links: Ints, now_ns: int)
     return DeadlockError("\n  ".join([f"deadlock at {now_ns / 1e6:g} ms: no task can go on", *lines]))
 
 
-def current_task(stream: Stream) -> int | None:
+def is_stuck(gpus: list[SimulatedGpu], now_ns: int) -> bool:
+    """Whether no task of these GPUs can go on. Other jobs keep the clock running, so an empty queue cannot tell."""
+    return not any(
+        now_ns in gpu.end_ns or any(_can_go_on(gpu, index, now_ns) for index in _current_tasks(gpu)) for gpu in gpus
+    )
+
+
+def _can_go_on(gpu: SimulatedGpu, index: int, now_ns: int) -> bool:
+    task = gpu.program.tasks[index]
+    if any(gpu.end_ns[index - back] < 0 for back in gpu.program.waits[index]):
+        return False
+    if task.collective is None or task.not_before_ns >= now_ns:
+        return True
+    communicator = gpu.launches[task].communicator
+    moving = not communicator.absent and (communicator.rate > 0 or communicator.start_ns == now_ns)
+    return moving or communicator.released_ns >= now_ns or communicator.since_ns == now_ns
+
+
+def _current_task(stream: Stream) -> int | None:
     unfinished = stream.indices[np.frombuffer(stream.gpu.end_ns, np.int64)[stream.indices] < 0]
     return int(unfinished[0]) if len(unfinished) else None
 
 
 def _current_tasks(gpu: SimulatedGpu) -> Iterator[int]:
-    return (index for index in map(current_task, gpu.streams) if index is not None)
+    return (index for index in map(_current_task, gpu.streams) if index is not None)
 
 
 def _diagnose(cluster: Cluster, gpu: SimulatedGpu, index: int, links: Ints) -> tuple[int, str]:

@@ -1,69 +1,108 @@
 """Run a job on a cluster: build one SimPy process for each stream of each class of GPUs, and let time pass."""
 
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
-from simpy import Environment
-from simpy.core import EmptySchedule
+from simpy import Environment, Event
+from simpy.core import EmptySchedule, StopSimulation
 
+from dessim.scenarios.errors import Problem, ScenarioError
 from dessim.sim import deadlock
 from dessim.sim.connector import Connector
 from dessim.sim.folding import Folding
 from dessim.sim.folding import fold as find_classes
 from dessim.sim.gpu import SimulatedGpu
-from dessim.sim.network import Network
+from dessim.sim.network import Network, Process
 from dessim.sim.program import Job
 from dessim.sim.timeline import GpuTimeline, Timeline
 from dessim.sim.wiring import Wiring, wire
 from dessim.topology.cluster import Cluster
-from dessim.topology.collective import Ints
+from dessim.topology.collective import Floats, Ints
 
 Progress = Callable[[str, int, int], None]
 EVENTS_PER_REPORT = 50_000
+MOST_REPEATS = 200_000  # of another job within one step
 
 
-def run(cluster: Cluster, job: Job, fold: bool = True, progress: Progress | None = None) -> Timeline:
-    wiring = wire(cluster, [job])
+def run(
+    cluster: Cluster, job: Job, fold: bool = True, progress: Progress | None = None, neighbours: Sequence[Job] = ()
+) -> Timeline:
+    wiring = wire(cluster, [job, *neighbours])
     return Simulation(wiring, find_classes(wiring, fold)).run(progress)
 
 
 class Simulation:
     def __init__(self, wiring: Wiring, folding: Folding) -> None:
-        self.wiring, self.folding, self.env = wiring, folding, Environment()
-        self.gpus = self._make_gpus()
-        self.network = Network(self.env, wiring.cluster.capacities()[folding.links.first])
+        self.cluster, self.folding, self.env = wiring.cluster, folding, Environment()
+        self.network = Network(self.env, self.cluster.capacities()[folding.links.first])
+        slowdowns = self.cluster.slowdowns()
+        by_job = [self._make_gpus(job, slowdowns) for job in wiring.jobs]
+        self.main = by_job[0]
+        self.gpus = sorted((gpu for gpus in by_job for gpu in gpus), key=lambda gpu: gpu.gpus[0])
         Connector(wiring, folding, self.network).connect(self.gpus)
+        self.faults = self.env.process(self._follow_faults())
+        for job, gpus in zip(wiring.jobs[1:], by_job[1:], strict=True):
+            self.env.process(self._repeat(job.name, gpus))
 
     def run(self, progress: Progress | None) -> Timeline:
-        env = self.env
-        finished = env.all_of([env.process(stream.run()) for gpu in self.gpus for stream in gpu.streams])
-        total = sum(len(gpu.program.tasks) for gpu in self.gpus)
-        try:
-            while True:
-                for _ in range(EVENTS_PER_REPORT):
-                    env.step()
-                if progress:
-                    progress("simulating", sum(int((_column(gpu.end_ns) >= 0).sum()) for gpu in self.gpus), total)
-        except EmptySchedule:
-            pass
-        step_ns = max(int(_column(gpu.end_ns).max(initial=0)) for gpu in self.gpus)
+        finished = self._start(self.main)
+        finished.callbacks.append(StopSimulation.callback)
+        with suppress(StopSimulation, EmptySchedule):
+            self._advance(progress)
+        step_ns = max(int(_column(gpu.end_ns).max(initial=0)) for gpu in self.main)
         if not finished.triggered:
-            raise deadlock.report(self.wiring.cluster, self.gpus, self.folding.links.first, step_ns)
+            raise deadlock.report(self.cluster, self.main, self.folding.links.first, step_ns)
         classes = [
             GpuTimeline(gpu.gpus, gpu.program, *map(_column, (gpu.start_ns, gpu.end_ns, gpu.transfer)))
-            for gpu in self.gpus
+            for gpu in self.main
         ]
-        return Timeline(self.wiring.cluster, step_ns, classes, *self.folding.links, self.network.traffic())
+        return Timeline(self.cluster, step_ns, classes, *self.folding.links, self.network.traffic(step_ns))
 
-    def _make_gpus(self) -> list[SimulatedGpu]:
-        class_of, slowdowns = self.folding.gpus.class_of, self.wiring.cluster.slowdowns()
+    def _advance(self, progress: Progress | None) -> None:
+        step, total = self.env.step, sum(len(gpu.program.tasks) for gpu in self.main)
+        done = -1
+        while True:
+            for _ in range(EVENTS_PER_REPORT + total // 20):
+                step()
+            before, done = done, sum(int((_column(gpu.end_ns) >= 0).sum()) for gpu in self.main)
+            if done == before and not self.faults.is_alive and deadlock.is_stuck(self.main, int(self.env.now)):
+                return
+            if progress:
+                progress("simulating", done, total)
+
+    def _start(self, gpus: list[SimulatedGpu]) -> Event:
+        return self.env.all_of([self.env.process(stream.run()) for gpu in gpus for stream in gpu.streams])
+
+    def _repeat(self, name: str, gpus: list[SimulatedGpu]) -> Process:
+        for _ in range(MOST_REPEATS):
+            began = self.env.now
+            yield self._start(gpus)
+            if self.env.now == began:
+                return
+            for gpu in gpus:
+                gpu.clear()
+        message = (
+            f"{name!r} is so short that it repeats over {MOST_REPEATS:,} times in one step. Make its tasks larger."
+        )
+        raise ScenarioError([Problem("other_jobs", message)])
+
+    def _follow_faults(self) -> Process:
+        for now in self.cluster.changes_ns:
+            yield self.env.timeout(now - self.env.now)
+            self.network.set_capacity(self.cluster.capacities(now)[self.folding.links.first])
+            slowdowns = self.cluster.slowdowns(now)
+            for gpu in self.gpus:
+                gpu.slow_to(now, slowdowns[gpu.gpus[0]])
+
+    def _make_gpus(self, job: Job, slowdowns: Floats) -> list[SimulatedGpu]:
+        class_of = self.folding.gpus.class_of
         gpus = []
-        for job in self.wiring.jobs:
-            for program, members in job.programs.items():
-                ordered = members[np.lexsort((members, class_of[members]))]
-                for alike in np.split(ordered, np.flatnonzero(np.diff(class_of[ordered])) + 1):
-                    gpus.append(SimulatedGpu(self.env, alike, program, slowdowns[alike[0]]))
+        for program, members in job.programs.items():
+            ordered = members[np.lexsort((members, class_of[members]))]
+            for alike in np.split(ordered, np.flatnonzero(np.diff(class_of[ordered])) + 1):
+                gpus.append(SimulatedGpu(self.env, alike, program, slowdowns[alike[0]]))
         return sorted(gpus, key=lambda gpu: gpu.gpus[0])
 
 

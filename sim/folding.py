@@ -6,6 +6,7 @@ since max-min rates are unique they do the same at the same time. Colours are 64
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -101,13 +102,21 @@ def _gpu_colours(wiring: Wiring) -> Hashes:
     programs = (members for job in wiring.jobs for members in job.programs.values())
     for number, members in enumerate(programs):
         colours[members] = number
-    return _with(scramble(colours), wiring.cluster.slowdowns())
+    for fault in wiring.cluster.gpu_faults:
+        colours[fault.gpus] = _faulted(colours[fault.gpus], fault.slowdown, fault.start_ns, fault.end_ns)
+    return colours
 
 
 def _link_colours(wiring: Wiring) -> Hashes:
     cluster = wiring.cluster
-    tiers = np.arange(len(cluster.tiers), dtype=np.uint64).repeat([tier.size for tier in cluster.tiers.values()])
-    return _with(scramble(tiers), cluster.capacities())
+    colours = np.arange(len(cluster.tiers), dtype=np.uint64).repeat([tier.size for tier in cluster.tiers.values()])
+    for fault in cluster.link_faults:
+        colours[fault.links] = _faulted(colours[fault.links], fault.factor, fault.start_ns, fault.end_ns)
+    return colours
+
+
+def _faulted(colours: Hashes, *values: Floats | float) -> Hashes:
+    return reduce(_with, values, scramble(colours))
 
 
 def _communicator_colours(wiring: Wiring, offsets: dict[Group, int], count: int) -> Hashes:

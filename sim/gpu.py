@@ -19,13 +19,20 @@ class SimulatedGpu:
 
     def __init__(self, env: Environment, gpus: Ints, program: Program, slowdown: float) -> None:
         self.env, self.gpus, self.program = env, gpus, program
-        self.speed = round(FULL_SPEED / slowdown)
+        self.speed = round(FULL_SPEED / slowdown) or 1
         self.launches: dict[Task, Launch] = {}
-        self.start_ns, self.end_ns, self.transfer = (array("q", [-1]) * len(program.tasks) for _ in range(3))
+        self.clear()
         self.awaited: dict[int, Event] = {}
         self.streams = [Stream(self, indices) for indices in program.streams.values()]
         self.computing: dict[Stream, None] = {}
         self.lent_sms = self.lent_hbm = 0.0
+
+    def clear(self) -> None:
+        self.start_ns, self.end_ns, self.transfer = (array("q", [-1]) * len(self.program.tasks) for _ in range(3))
+
+    def slow_to(self, now: int, slowdown: float) -> None:
+        self.speed = round(FULL_SPEED / slowdown) or 1
+        self._pace(now)
 
     def speed_of(self, task: Task) -> int:
         """Matrix kernels lose the SMs that communication holds, and memory-bound ones the bandwidth."""
@@ -38,6 +45,9 @@ class SimulatedGpu:
         """Give shares to a communication kernel, or with negative ones take them back."""
         self.lent_sms += sms
         self.lent_hbm += hbm
+        self._pace(now)
+
+    def _pace(self, now: int) -> None:
         for stream in self.computing:
             stream.pace(now, self.speed_of(stream.task))
 

@@ -21,10 +21,10 @@ MOST_RIVALS = 16  # named for one share; thousands of flows may meet on a link
 class Route:
     """A flow, as the network needs it: only the links that can bind, and who else is on them."""
 
-    __slots__ = ("alone", "bundles", "flow", "links", "top_rate", "weights")
+    __slots__ = ("alone", "bundles", "flow", "links", "priority", "top_rate", "weights")
 
-    def __init__(self, flow: Flow, can_bind: np.ndarray, top_rate: float) -> None:
-        self.flow, self.top_rate = flow, top_rate
+    def __init__(self, flow: Flow, can_bind: np.ndarray, top_rate: float, priority: float) -> None:
+        self.flow, self.top_rate, self.priority = flow, top_rate, priority
         self.links, self.weights = flow.links[can_bind[flow.links]], flow.weights[can_bind[flow.links]]
         self.bundles: list[dict[Transfer, None]] = []
         self.alone: Pace | None = None
@@ -49,9 +49,31 @@ class Network:
         self._shares: list[Share] = []
         self._log = array("q")
         self._solved: dict[frozenset[Route], dict[Route, Pace]] = {}
+        self._routes: list[Route] = []
         self._unsettled: list[Transfer] = []
         self._wake = Event(env)
         env.process(self._share())
+
+    def open(self, routes: list[Route]) -> None:
+        """Links with the same routes over them are busy together, so one record of their transfers serves for all."""
+        self._routes = routes
+        routes_on: dict[int, list[Route]] = {}
+        for route in routes:
+            for link in route.links.tolist():
+                routes_on.setdefault(link, []).append(route)
+        for users in dict.fromkeys(map(tuple, routes_on.values())):
+            bundle: dict[Transfer, None] = {}
+            for route in users:
+                route.bundles.append(bundle)
+
+    def set_capacity(self, capacity: Floats) -> None:
+        if not np.array_equal(capacity, self.capacity):
+            self.capacity = capacity
+            self._solved.clear()
+            for route in self._routes:
+                route.alone = None
+            if under_way := self._under_way():
+                self._unsettle(under_way)
 
     def start(self, now: int, transfer: Transfer, route: Route, amount: int) -> Event:
         """Put a transfer on its links. The caller calls `stop` when the returned event comes."""
@@ -76,9 +98,15 @@ class Network:
     def bottleneck(self, transfer: Transfer) -> int:
         return self._shares[transfer.share].bottleneck
 
-    def traffic(self) -> Traffic:
+    def traffic(self, now: int) -> Traffic:
+        """All that has moved, including what other jobs still have on the wire."""
+        for transfer in self._under_way():
+            self._log.extend((transfer.share, transfer.number, transfer.paced_ns, now))
         log = np.frombuffer(self._log, np.int64).reshape(-1, 4)
         return Traffic(self._shares, *log[log[:, 3] > log[:, 2]].T)
+
+    def _under_way(self) -> list[Transfer]:
+        return list({transfer: None for route in self._routes for bundle in route.bundles for transfer in bundle})
 
     def _unsettle(self, transfers: Iterable[Transfer]) -> None:
         if not self._unsettled:
@@ -119,7 +147,10 @@ class Network:
         own = np.arange(len(routes))
         user, resource = np.append(user, own), np.append(resource, own + len(links))
         capacity = np.append(self.capacity[links], [route.top_rate for route in routes])
-        rates, frozen_by = fair_rates(user, resource, np.append(weight, np.ones(len(own))), capacity, len(own))
+        priority = np.array([route.priority for route in routes])
+        weight = np.append(weight, np.ones(len(own))) * priority[user]
+        levels, frozen_by = fair_rates(user, resource, weight, capacity, len(own))
+        rates = levels * priority
         flows_on = {full: [routes[index].flow for index in user[resource == full]] for full in set(frozen_by.tolist())}
         paces = {}
         for route, rate, full in zip(routes, rates.tolist(), frozen_by.tolist(), strict=True):
@@ -127,18 +158,6 @@ class Network:
             rivals = tuple(flow for flow in flows_on[full][: MOST_RIVALS + 1] if flow is not route.flow)
             self._shares.append(Share(route.flow, round(rate), int(links[full]) if full < len(links) else -1, rivals))
         return paces
-
-
-def bundle_links(routes: list[Route]) -> None:
-    """Links with the same routes over them are busy together, so one record of their transfers serves for all."""
-    routes_on: dict[int, list[Route]] = {}
-    for route in routes:
-        for link in route.links.tolist():
-            routes_on.setdefault(link, []).append(route)
-    for users in dict.fromkeys(map(tuple, routes_on.values())):
-        under_way: dict[Transfer, None] = {}
-        for route in users:
-            route.bundles.append(under_way)
 
 
 def _in_contention(transfer: Transfer) -> list[Transfer]:

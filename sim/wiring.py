@@ -49,7 +49,7 @@ def wire(cluster: Cluster, jobs: Sequence[Job]) -> Wiring:
     used = np.zeros(len(cluster.nominal), bool)
     for footprint in footprints.values():
         used[footprint.link] = True
-    return Wiring(cluster, jobs, plans, job_of, footprints, used & ~_roomy_uplinks(cluster, used))
+    return Wiring(cluster, jobs, plans, job_of, footprints, used & ~_roomy_links(cluster, used))
 
 
 def _footprint(cluster: Cluster, group: Group, pattern: Pattern) -> Footprint:
@@ -60,15 +60,16 @@ def _footprint(cluster: Cluster, group: Group, pattern: Pattern) -> Footprint:
     return Footprint(owner, link, weight, largest)
 
 
-def _roomy_uplinks(cluster: Cluster, used: np.ndarray) -> np.ndarray:
-    """Uplinks at least as fast as the used NICs below them. Such a link must not tell GPUs apart."""
-    roomy = np.zeros(len(used), bool)
-    nic, uplink = cluster.tiers["nic"], cluster.tiers["uplink"]
-    nics, leaves = np.arange(nic.resources), np.arange(uplink.resources)
-    for direction in (OUT, IN):
-        below, above = nic.link(nics, direction), uplink.link(leaves, direction)
-        offered = np.bincount(cluster.leaf_of(nics), cluster.healthy[below] * used[below], len(leaves))
-        roomy[above] = cluster.healthy[above] * (1 + 1e-12) >= offered
+def _roomy_links(cluster: Cluster, used: np.ndarray) -> np.ndarray:
+    """Pooled fabric links that are always as fast as the used NICs below them. They must not tell GPUs apart."""
+    roomy, least = np.zeros(len(used), bool), cluster.healthy.copy()
     for fault in cluster.link_faults:
-        roomy[fault.links] = False
+        least[fault.links] *= fault.factor
+    nics = np.arange(cluster.tiers["nic"].resources)
+    for kind, resource in cluster.above(nics).items():
+        tier = cluster.tiers[kind]
+        for direction in (OUT, IN) if kind != "nic" and tier.ports == 1 else ():
+            below, links = cluster.tiers["nic"].link(nics, direction), tier.link(np.arange(tier.resources), direction)
+            offered = np.bincount(resource, cluster.healthy[below] * used[below], tier.resources)
+            roomy[links] = least[links] * (1 + 1e-12) >= offered
     return roomy

@@ -2,7 +2,7 @@
 
 from simpy import Environment, Event, Timeout
 
-NEVER = 2**62
+from dessim.topology.cluster import FOREVER
 
 
 def hand_over(old: Event, new: Event) -> Event:
@@ -28,7 +28,7 @@ class Work:
             delay = (amount + rate // 2) // rate or 1
             self.end_ns, self.done = now + delay, Timeout(self.env, delay)
         else:
-            self.end_ns, self.done = NEVER, Event(self.env)
+            self.end_ns, self.done = FOREVER, Event(self.env)
         return self.done
 
     def pace(self, now: int, rate: int) -> None:

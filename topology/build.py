@@ -1,20 +1,17 @@
 """From a scenario's `cluster` and `faults` to a Cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import get_args
-
-import numpy as np
 
 from dessim.scenarios import limits, schema
 from dessim.scenarios.errors import Problem, ScenarioError
-from dessim.topology.cluster import Cluster, GpuFault, LinkFault, LinkKind
+from dessim.topology.cluster import Cluster
 from dessim.topology.gpu import Gpu, load_gpu
 
 MOST_MESH_GPUS = 16  # every pair has a link of its own
 
 
-def build_cluster(given: schema.Cluster) -> Cluster:
+def build_cluster(given: schema.Cluster, seed: int = 0) -> Cluster:
     """The cluster without its faults."""
     gpu = _gpu(given.gpu, given.pcie)
     gpus_per_node = given.gpus_per_node or gpu.gpus_per_node
@@ -30,6 +27,13 @@ def build_cluster(given: schema.Cluster) -> Cluster:
         rail=given.fabric.kind == "rail",
         nodes_per_leaf=given.fabric.nodes_per_leaf,
         oversubscription=given.fabric.oversubscription,
+        ecmp=given.fabric.routing == "ecmp",
+        given_spines=given.fabric.spines,
+        queue_pairs=given.fabric.queue_pairs,
+        nodes_per_pod=given.fabric.nodes_per_pod,
+        core_oversubscription=given.fabric.core_oversubscription,
+        weights=given.fabric.weights,
+        seed=seed,
         ideal=given.ideal,
     )
     if problems := list(_check(cluster)):
@@ -64,23 +68,6 @@ def _check(cluster: Cluster) -> Iterator[Problem]:
         hint = f"Write {per_node} NICs of {joined:g} Gb/s."
         message = f"{cluster.nics_per_node} is more than the {per_node} GPUs in a node. {hint}"
         yield Problem("cluster.nic.per_node", message)
-
-
-def with_faults(cluster: Cluster, faults: Sequence[schema.Fault]) -> Cluster:
-    if problems := [problem for index, fault in enumerate(faults) for problem in _check_fault(cluster, index, fault)]:
-        raise ScenarioError(problems)
-    gpu_faults, link_faults = [], []
-    for fault in faults:
-        if fault.gpu is not None and fault.slowdown is not None:
-            gpu_faults.append(GpuFault(np.array(fault.gpu), fault.slowdown))
-        for kind in get_args(LinkKind):
-            if (resources := getattr(fault, kind)) is not None and fault.bandwidth is not None:
-                link_faults.append(LinkFault(cluster.links_of(kind, np.array(resources)), fault.bandwidth))
-    return replace(cluster, gpu_faults=tuple(gpu_faults), link_faults=tuple(link_faults))
-
-
-def _check_fault(cluster: Cluster, index: int, fault: schema.Fault) -> Iterator[Problem]:
-    counts = {"gpu": cluster.gpus} | {kind: tier.resources for kind, tier in cluster.tiers.items()}
-    for kind, count in counts.items():
-        if (highest := max(getattr(fault, kind) or [-1])) >= count:
-            yield Problem(f"faults[{index}].{kind}", f"there is no {kind} {highest}: the cluster has 0 to {count - 1}.")
+    if cluster.nodes_per_pod and cluster.nodes_per_pod % (leaf := cluster.nodes_per_leaf):
+        message = f"{cluster.nodes_per_pod} is not a multiple of nodes_per_leaf, {leaf}: a pod holds whole leaves."
+        yield Problem("cluster.fabric.nodes_per_pod", message)

@@ -1,6 +1,7 @@
 """A cluster: its GPUs, how they are wired, and what is wrong with them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 from dessim.topology.collective import Floats, Ints
 from dessim.topology.gpu import Gpu
 
-LinkKind = Literal["nvlink", "nic", "uplink", "pcie"]
+LinkKind = Literal["nvlink", "nic", "uplink", "core", "pcie"]
+FOREVER = 2**62
 OUT, IN = 0, 1  # out is away from the GPUs, towards the top of the fabric or the host
 
 
@@ -31,12 +33,17 @@ class Tier(NamedTuple):
 
 class GpuFault(NamedTuple):
     gpus: Ints
-    slowdown: float
+    slowdown: float | Floats
+    start_ns: int = 0
+    end_ns: int = FOREVER
+    slowest: Ints | None = None  # of jitter: for each GPU, the member of its team whose pace it keeps
 
 
 class LinkFault(NamedTuple):
     links: Ints
     factor: float  # the fraction of the bandwidth that is left
+    start_ns: int = 0
+    end_ns: int = FOREVER
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +61,13 @@ class Cluster:
     rail: bool
     nodes_per_leaf: int
     oversubscription: float = 1.0
+    ecmp: bool = False
+    given_spines: int | None = None
+    queue_pairs: int = 1
+    nodes_per_pod: int | None = None
+    core_oversubscription: float = 1.0
+    weights: Mapping[str, float] = field(default_factory=dict)  # traffic classes, by a group's or a job's name
+    seed: int = 0
     ideal: bool = False
     gpu_faults: tuple[GpuFault, ...] = ()
     link_faults: tuple[LinkFault, ...] = ()
@@ -67,6 +81,14 @@ class Cluster:
         """The leaf switches that each block of `nodes_per_leaf` nodes is spread over."""
         return self.nics_per_node if self.rail else 1
 
+    @property
+    def nics_per_leaf(self) -> int:
+        return self.nodes_per_leaf * self.nics_per_node // self.rails
+
+    @property
+    def spines(self) -> int:
+        return self.given_spines or max(round(self.nics_per_leaf / self.oversubscription), 1)
+
     def nic_of(self, gpus: Ints) -> Ints:
         node, local = np.divmod(gpus, self.gpus_per_node)
         return np.asarray(node * self.nics_per_node + local * self.nics_per_node // self.gpus_per_node)
@@ -77,19 +99,26 @@ class Cluster:
 
     def climb(self, gpus: Ints) -> dict[LinkKind, Ints]:
         """The resources that traffic from these GPUs passes on its way up the fabric."""
-        nics = self.nic_of(gpus)
-        return {"nic": nics, "uplink": self.leaf_of(nics)}
+        return self.above(self.nic_of(gpus))
+
+    def above(self, nics: Ints) -> dict[LinkKind, Ints]:
+        path: dict[LinkKind, Ints] = {"nic": nics, "uplink": self.leaf_of(nics)}
+        return path | {"core": nics // (self.nics_per_node * self.nodes_per_pod)} if self.nodes_per_pod else path
 
     @cached_property
     def tiers(self) -> dict[LinkKind, Tier]:
         # On a mesh, port p of a GPU leads to GPU p of its domain.
         mesh_ports = self.domain if self.mesh else 1
         leaves = -(-self.nodes // self.nodes_per_leaf) * self.rails
-        uplink = self.nodes_per_leaf * self.nics_per_node / self.rails * self.nic_bandwidth / self.oversubscription
+        uplink = self.nics_per_leaf * self.nic_bandwidth / self.oversubscription
+        uplink_ports = self.spines if self.ecmp else 1
+        pods = -(-self.nodes // self.nodes_per_pod) if self.nodes_per_pod else 0
+        core = (self.nodes_per_pod or 0) // self.nodes_per_leaf * self.rails * uplink / self.core_oversubscription
         shapes: dict[LinkKind, tuple[int, int, float]] = {
             "nvlink": (self.gpus, mesh_ports, self.nvlink_bandwidth / max(mesh_ports - 1, 1)),
             "nic": (self.nodes * self.nics_per_node, 1, self.nic_bandwidth),
-            "uplink": (leaves, 1, uplink),
+            "uplink": (leaves, uplink_ports, uplink / uplink_ports),
+            "core": (pods, 1, core),
             "pcie": (self.gpus, 1, self.gpu.pcie_bandwidth),
         }
         tiers, first = {}, 0
@@ -108,19 +137,33 @@ class Cluster:
         """Each link's payload rate without faults."""
         return np.concatenate([np.full(tier.size, self.payload_rate(kind)) for kind, tier in self.tiers.items()])
 
-    def capacities(self) -> Floats:
+    @cached_property
+    def changes_ns(self) -> list[int]:
+        """The times at which a fault begins or ends."""
+        faults: tuple[GpuFault | LinkFault, ...] = (*self.gpu_faults, *self.link_faults)
+        return sorted({time for fault in faults for time in (fault.start_ns, fault.end_ns)} - {0, FOREVER})
+
+    def capacities(self, at_ns: int = 0) -> Floats:
         """Each link's payload rate with its faults."""
         capacities = self.healthy.copy()
         for fault in self.link_faults:
-            capacities[fault.links] *= fault.factor
+            if fault.start_ns <= at_ns < fault.end_ns:
+                capacities[fault.links] *= fault.factor
         return capacities
 
-    def slowdowns(self) -> Floats:
+    def slowdowns(self, at_ns: int = 0) -> Floats:
         """How many times as long compute takes on each GPU."""
         slowdowns = np.ones(self.gpus)
         for fault in self.gpu_faults:
-            slowdowns[fault.gpus] *= fault.slowdown
+            if fault.start_ns <= at_ns < fault.end_ns:
+                slowdowns[fault.gpus] *= fault.slowdown
         return slowdowns
+
+    def slowest_of(self, gpu: int) -> int:
+        """The GPU to blame for this one's pace: itself, or under jitter alone the slowest of its team."""
+        if any(fault.slowest is None and gpu in fault.gpus for fault in self.gpu_faults):
+            return gpu
+        return next((int(fault.slowest[gpu]) for fault in self.gpu_faults if fault.slowest is not None), gpu)
 
     def payload_rate(self, kind: LinkKind) -> float:
         """What is left of a healthy link's rate after headers and flow control."""

@@ -32,7 +32,7 @@ def exchange(loads: Loads, owner: Ints, members: Ints, sends: Floats, receives: 
         )
         for a in (sends, receives)
     )
-    if loads.cluster.mesh:
+    if loads.cluster.mesh or loads.cluster.ecmp:
         pair_by_pair(loads, senders, receivers, ranks)
         return
     _within_domains(loads, senders, receivers)

@@ -4,6 +4,7 @@ import numpy as np
 
 from dessim.topology.cluster import IN, OUT, Cluster
 from dessim.topology.collective import Floats, Ints
+from dessim.topology.hashing import scramble
 
 
 class Loads:
@@ -45,6 +46,7 @@ class Loads:
 
     def _over_fabric(self, owner: Ints, source: Ints, target: Ints, amount: Floats) -> None:
         cluster = self.cluster
+        connection = (source * cluster.gpus + target) * cluster.queue_pairs
         if changes_rail_on_nvlink(cluster):
             relay = source - source % cluster.gpus_per_node + target % cluster.gpus_per_node
             if (relay != source).any():
@@ -52,8 +54,15 @@ class Loads:
             source = relay
         for (kind, below), above in zip(cluster.climb(source).items(), cluster.climb(target).values(), strict=True):
             crossing = amount * (below != above)
-            self.add(owner, cluster.tiers[kind].link(below, OUT), crossing)
-            self.add(owner, cluster.tiers[kind].link(above, IN), crossing)
+            hashed = cluster.ecmp and kind == "uplink"
+            ports = [self._spine_of(connection + part) for part in range(cluster.queue_pairs)] if hashed else [0]
+            for port in ports:
+                self.add(owner, cluster.tiers[kind].link(below, OUT, port), crossing / len(ports))
+                self.add(owner, cluster.tiers[kind].link(above, IN, port), crossing / len(ports))
+
+    def _spine_of(self, connection: Ints) -> Ints | int:
+        salt = scramble(np.array([self.cluster.seed], np.uint64))
+        return (scramble(connection.astype(np.uint64) ^ salt) % np.uint64(self.cluster.spines)).astype(np.int64)
 
 
 def changes_rail_on_nvlink(cluster: Cluster) -> bool:

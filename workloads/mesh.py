@@ -29,6 +29,10 @@ class Mesh:
     def of(cls, gpus: Ints, parallel: schema.Parallel) -> "Mesh":
         if problems := list(_check(len(gpus), parallel)):
             raise ScenarioError(problems)
+        degrees = {"tp": parallel.tp, "cp": parallel.cp, "pp": parallel.pp, "dp": -1}
+        slowest_first = parallel.order[::-1]
+        grid = gpus.reshape([degrees[axis] for axis in slowest_first])
+        gpus = grid.transpose([slowest_first.index(axis) for axis in ("pp", "dp", "cp", "tp")]).ravel()
         ulysses = parallel.cp if parallel.cp_kind == "ulysses" else 1
         sequence_parallel = parallel.tp > 1 and parallel.sequence_parallel is not False
         return cls(gpus, parallel.tp, parallel.cp, parallel.pp, parallel.ep, sequence_parallel, ulysses, parallel.etp)
@@ -40,6 +44,11 @@ class Mesh:
     @property
     def ring(self) -> int:
         return self.cp // self.ulysses
+
+    @property
+    def teams(self) -> Ints:
+        """Rows of GPUs that blocking TP and EP collectives keep in lockstep."""
+        return self.gpus.reshape(-1, lcm(self.tp, self.ep * self.etp))
 
     def stage(self, rank: int) -> Ints:
         """The GPUs of one pipeline rank."""

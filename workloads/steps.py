@@ -45,7 +45,3 @@ Step = Kernel | Allocation | Exchange | Launch | Wait | Mark
 
 def freed(allocation: Allocation) -> Allocation:
     return allocation._replace(size_bytes=-allocation.size_bytes)
-
-
-def ring_step(name: str, group: str, size_bytes: float, ranks: int) -> Exchange:
-    return Exchange(name, "shift", group, size_bytes)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from dessim.sim.program import Job, Task
+from dessim.topology.collective import Ints
 
 
 @dataclass(frozen=True)
@@ -16,4 +17,5 @@ class Workload:
     model_flops: float | None = None
     collectives: list[dict[str, str | float]] = field(default_factory=list)
     experts: dict[str, float] | None = None  # what routing drops, pads and piles up
+    teams: Ints | None = None  # rows of GPUs that compute in lockstep
     named_tasks: dict[str, Task] | None = None

@@ -4,7 +4,7 @@ from dessim.scenarios.schema.cluster import Cluster, Gpu, Pcie
 from dessim.scenarios.schema.events import Fault, Task
 from dessim.scenarios.schema.model import Model, Timed
 from dessim.scenarios.schema.moe import Moe, Routing
-from dessim.scenarios.schema.scenario import Scenario
+from dessim.scenarios.schema.scenario import Scenario, Work
 from dessim.scenarios.schema.training import Parallel, Precision, Recompute, Training
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "Task",
     "Timed",
     "Training",
+    "Work",
 ]

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from dessim.scenarios.section import Section, key
 from dessim.scenarios.units import Rate, Size
 from dessim.scenarios.values import (
+    Between,
     Choice,
     Context,
     Factor,
@@ -59,6 +60,16 @@ class Fabric(Section):
     kind: Choice[Literal["rail", "fat-tree"]] = key("A leaf for each NIC position, or one for whole nodes.", "rail")
     nodes_per_leaf: GpuCount = key("How many consecutive nodes share a leaf switch.", 32)
     oversubscription: Ratio = key("A full leaf's NIC bandwidth over its uplinks', such as 4 or 4:1.", 1)
+    routing: Choice[Literal["adaptive", "ecmp"]] = key(
+        "Pool a leaf's uplinks, or hash connections onto them.", "adaptive"
+    )
+    spines: Annotated[int, Between(1, 4096)] | None = key(
+        "Uplinks of a leaf; by default each is as fast as a NIC.", None
+    )
+    queue_pairs: Annotated[int, Between(1, 128)] = key("The parts of a connection that ECMP hashes separately.", 1)
+    nodes_per_pod: GpuCount | None = key("Adds a third tier, which joins pods of this many nodes.", None)
+    core_oversubscription: Ratio = key("A pod's uplink bandwidth over its core links'.", 1)
+    weights: dict[Name, Factor] = key("Shares of a contended link, by axis, task or job; 1 unless given.", {})
 
 
 class Cluster(Section):

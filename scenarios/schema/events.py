@@ -7,7 +7,7 @@ from pydantic import BeforeValidator
 
 from dessim.scenarios.errors import Problem
 from dessim.scenarios.section import Section, exactly_one, key
-from dessim.scenarios.units import Duration, Fraction, Size
+from dessim.scenarios.units import Duration, Fraction, Size, format_time
 from dessim.scenarios.values import (
     Choice,
     Count,
@@ -27,6 +27,9 @@ _FAULT_NEEDS = {
     "nvlink": ("bandwidth",),
     "uplink": ("bandwidth",),
     "pcie": ("bandwidth",),
+    "spine": ("bandwidth",),
+    "core": ("bandwidth",),
+    "jitter": (),
 }
 _TASK_NEEDS = {"send": ("from", "to"), **dict.fromkeys(("compute", "gemm", *COLLECTIVES), ("gpus",))}
 _TASK_MAY_HAVE = {"gemm": ("dtype",)}
@@ -46,23 +49,32 @@ def _check_kind(
     foreign = set().union(*needs.values(), *may_have.values()).difference(own)
     for name in given:
         if name in foreign:
-            yield Problem(name, f"does not apply to {kind}, which takes {' and '.join(own)}.")
+            yield Problem(name, f"does not apply to {kind}, which takes {' and '.join(own) or 'only start and end'}.")
 
 
 class Fault(Section):
-    """Slow GPUs or weakened links, for the whole step."""
+    """Slow GPUs or weakened links, for the whole step or a part of it."""
 
     gpu: Members | None = key("GPUs that compute slowly.", None)
     nic: Members | None = key("NICs that are weakened.", None)
     nvlink: Members | None = key("GPUs whose NVLink is weakened.", None)
     pcie: Members | None = key("GPUs whose PCIe link is weakened.", None)
     uplink: Members | None = key("Leaf switches whose uplinks are weakened.", None)
+    spine: Members | None = key("Spine switches that are weakened.", None)
+    core: Members | None = key("Pods whose core links are weakened.", None)
+    jitter: Fraction | None = key("Each GPU's slowdown is a normal draw with this deviation.", None)
     slowdown: Slowdown | None = key("How many times as long compute takes.", None)
     bandwidth: Fraction | None = key("The share of the link's rate that is left, in both directions.", None)
+    start: Duration = key("When it begins.", 0)
+    end: Duration | None = key("When it ends; by default never.", None)
 
     @classmethod
     def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
         return _check_kind(given, _FAULT_NEEDS, {})
+
+    def check_values(self) -> Iterator[Problem]:
+        if self.end is not None and self.end <= self.start:
+            yield Problem("end", f"{format_time(self.end)} is not after the start, {format_time(self.start)}.")
 
 
 def _three_sizes(value: object) -> object:

@@ -16,6 +16,8 @@ from dessim.scenarios.schema.training import Parallel, Training
 from dessim.scenarios.section import Section, exactly_one, key
 from dessim.scenarios.values import (
     Between,
+    Members,
+    Name,
     Seed,
 )
 
@@ -33,20 +35,15 @@ def _at_most(limit: int) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-class Scenario(Section):
-    """A cluster and the job that runs on it."""
+class Work(Section):
+    """What a job does, and where."""
 
-    version: Annotated[int, Between(1, 1)] = key("Version of the file format.", 1)
-    seed: Seed = key("Seed of every random choice.", 0)
-    cluster: Cluster = key("The hardware.")
     model: Model | None = key("A preset's name, the path of a Hugging Face config, or a mapping.", None)
     parallel: Parallel = key("How the job is spread over its GPUs.", {})
     training: Training | None = key("The batch, and how it is computed. Required with a model.", None)
     moe: Moe = key("How tokens reach their experts.", {})
-    faults: Annotated[tuple[Fault, ...], _at_most(limits.FAULTS)] = key("Slow GPUs and weakened links.", [])
     tasks: Annotated[tuple[Task, ...], _at_most(limits.TASKS)] | None = key("Work in place of a model.", None)
-
-    _origin: Origin = PrivateAttr()
+    on_nodes: Members | None = key("Its nodes, in order; by default all that no other job names.", None)
 
     @classmethod
     def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
@@ -63,6 +60,34 @@ class Scenario(Section):
     def check_values(self) -> Iterator[Problem]:
         if self.tasks is not None:
             yield from _check_task_names(self.tasks)
+
+
+class OtherJob(Work):
+    """A job on the same fabric. It starts with the main job, and repeats until that job's step ends."""
+
+    name: Name = key("What results call it.")
+    on_nodes: Members = key("Its nodes, in order.")
+
+
+class Scenario(Work):
+    """A cluster and the job that runs on it."""
+
+    version: Annotated[int, Between(1, 1)] = key("Version of the file format.", 1)
+    seed: Seed = key("Seed of every random choice.", 0)
+    cluster: Cluster = key("The hardware.")
+    faults: Annotated[tuple[Fault, ...], _at_most(limits.FAULTS)] = key("Slow GPUs and weakened links.", [])
+    seeds: Annotated[int, Between(1, 1000)] = key("Repeat over this many seeds, for a median and a spread.", 1)
+    other_jobs: Annotated[tuple[OtherJob, ...], _at_most(limits.JOBS)] = key("Neighbours on the fabric.", [])
+    what_if: dict[Name, dict[str, Any]] = key("Named variants, each a mapping of edits as for --set.", {})
+
+    _origin: Origin = PrivateAttr()
+
+    def check_values(self) -> Iterator[Problem]:
+        yield from super().check_values()
+        names = ["main", *(job.name for job in self.other_jobs)]
+        for index, name in enumerate(names[1:]):
+            if name in names[: index + 1]:
+                yield Problem(f"other_jobs[{index}].name", f"{shown(name)} already names a job.")
 
 
 def _check_task_names(tasks: tuple[Task, ...]) -> Iterator[Problem]:

@@ -42,6 +42,13 @@ def _name_or_path(value: str, info: ValidationInfo) -> str:
     return str(resolve_path(value, info.context.folder)) if is_path and info.context else value
 
 
+def _rank_order(value: object) -> list[str]:
+    axes = re.findall(r"\w+", str(value).lower())
+    if sorted(axes) != ["cp", "dp", "pp", "tp"]:
+        raise ValueError(f"{shown(value)} must name tp, cp, dp and pp once each, as in tp-cp-pp-dp.")
+    return axes
+
+
 class Parallel(Section):
     """How the job is spread over its GPUs. The degrees mean what they mean in Megatron-Core."""
 
@@ -62,6 +69,9 @@ class Parallel(Section):
     )
     schedule: Annotated[Name, AfterValidator(_name_or_path)] = key(
         "A name from `dessim list schedules`, or the path of a PyTorch pipelining CSV.", "1f1b"
+    )
+    order: Annotated[tuple[str, ...], BeforeValidator(_rank_order, str | list[str])] = key(
+        "How ranks count, fastest first.", "tp-cp-dp-pp"
     )
     stage_layers: tuple[Whole, ...] | None = key("Layers in each chunk; by default dealt evenly.", None)
     layouts: dict[str, Choice[Literal["replicated", "seq", "features"]]] = key(

@@ -10,7 +10,7 @@ from dessim.workloads.layout import Axis, Layout, Need, Tensor
 from dessim.workloads.operators.base import Effect, Operator, Parameter
 from dessim.workloads.precision import ACTIVATION_BYTES
 from dessim.workloads.site import Site
-from dessim.workloads.steps import Launch, Step, Wait, ring_step
+from dessim.workloads.steps import Exchange, Launch, Step, Wait
 
 _RING = "cp ring"
 
@@ -86,7 +86,7 @@ class Attention(Operator):
     def _ring(self, one_round: Sequence[Step], hops_bytes: list[float], rounds: int) -> Iterator[Step]:
         for number in range(max(rounds, len(hops_bytes))):
             hop = hops_bytes[number : number + 1]
-            yield from (Launch(_RING, ring_step("keys and values", _RING, size, rounds)) for size in hop)
+            yield from (Launch(_RING, Exchange("keys and values", "shift", _RING, size)) for size in hop)
             yield from one_round if number < rounds else ()
             yield from (Wait(_RING) for _ in hop)
 

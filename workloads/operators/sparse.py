@@ -11,7 +11,7 @@ from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_o
 from dessim.workloads.operators.pointwise import Pointwise
 from dessim.workloads.precision import ACTIVATION_BYTES, BYTES
 from dessim.workloads.site import Site
-from dessim.workloads.steps import Exchange, Step, ring_step
+from dessim.workloads.steps import Exchange, Step
 
 _INDEX_BYTES = 4
 
@@ -132,6 +132,6 @@ class CompressedAttention(Attention):
         """A rank needs the last tokens of the rank before it, and everyone's entries."""
         ranks, vector_bytes = site.mesh.ring, site.training.micro_batch * self.key_dim * ACTIVATION_BYTES
         boundary = min(max(self.window or length, self.ratio), length - length / ranks)
-        yield ring_step("boundary", "cp ring", boundary * vector_bytes, ranks)
+        yield Exchange("boundary", "shift", "cp ring", boundary * vector_bytes)
         if self.ratio:
             yield Exchange("compressed entries", "all_gather", "cp ring", length / self.ratio * vector_bytes)

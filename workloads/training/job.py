@@ -78,6 +78,7 @@ class Trainer:
             model_flops=3 * totals.forward_flops * training.global_batch,
             collectives=list(derived_collectives(sharded[0][1])),
             experts=routed.report,
+            teams=mesh.teams,
         )
 
     def _ulysses_part(self, graph: Graph, mesh: Mesh) -> int:
