@@ -115,7 +115,7 @@ class _Lowering:
             enters_run = run is not None and self.run_of.get(move.producer) is not run
             if effect.saves_inputs or enters_run:
                 tensor = move.before if enters_run else move.own_part if gathers_again(node) else move.after
-                if node.operator.kind == "activation" and not enters_run:
+                if node.operator.kind == "activation":
                     tensor = replace(tensor, dtype=self.site.training.precision.saved)
                 yield (move.producer, tensor), self._activation(node, size_bytes(tensor))
         if effect.saves_output:

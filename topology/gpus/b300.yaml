@@ -1,6 +1,6 @@
 # Dense peaks and link rates (per direction) from the maker's data sheet. Memory is what a program can allocate.
 description: NVIDIA B300, 288 GB
-peak_tflops: {fp32: 80, bf16: 2250, fp8: 4500, fp4: 14000}
+peak_tflops: {fp32: 80, bf16: 2250, fp8: 4500, mxfp8: 4500, fp4: 14000}
 memory: 288 GB
 hbm_bandwidth: 7750 GB/s
 sms: 148

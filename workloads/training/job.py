@@ -59,7 +59,7 @@ class Trainer:
 
     def _modelled(self, mesh: Mesh) -> Workload:
         architecture, warnings = resolve(self.model)
-        graph, training = build_graph(architecture), self.training
+        graph, training = build_graph(architecture, self.parallel.cp_kind), self.training
         if self.parallel.cp_kind == "hybrid":
             mesh = replace(mesh, ulysses=self._ulysses_part(graph, mesh))
         site = Site(mesh, training, self.cost, graph.experts, graph.top_k, self.parallel.layouts, self.moe)

@@ -38,7 +38,10 @@ def cut_model(layers: list[ShardedLayer], counts: Sequence[int], site: Site) -> 
 
     def unit(index: int, blocks_before: int) -> Unit:
         if index not in numbers:
-            return Unit(layers[index].layer.name, lowered(layers[index], ()))
+            layer, recompute = layers[index].layer, site.training.recompute
+            return Unit(
+                layer.name, lowered(layers[index], recompute.what if layer.mtp and recompute.layers is None else ())
+            )
         parts = _recomputed(site.training.recompute, numbers[index] - blocks_before)
         return Unit(f"layer {numbers[index]}", lowered(layers[index], parts))
 
