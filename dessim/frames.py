@@ -7,7 +7,7 @@ import numpy as np
 
 from dessim.sim.program import NS_PER_S, Program, Task
 from dessim.sim.timeline import Timeline
-from dessim.topology.cluster import OUT
+from dessim.topology.cluster import IN, OUT, Cluster, LinkKind
 from dessim.topology.collective import Floats, Ints
 from dessim.traces.links import Loads, mean_utilization, peak_utilization
 
@@ -88,6 +88,20 @@ def links_frame(timeline: Timeline) -> "pd.DataFrame":
     return pd.DataFrame(_link_rows(timeline), columns=_LinkRow._fields).rename(columns={"links": "count"})
 
 
+def link_history_frame(timeline: Timeline, resource: str) -> "pd.DataFrame":
+    """A row per stretch of the step in which a resource's utilization, `out` and `in`, stays the same."""
+    import pandas as pd
+
+    loads, (kind, number) = Loads(timeline), _find_resource(timeline.cluster, resource)
+    ways = {"out": loads.resource_series(kind, number, OUT), "in": loads.resource_series(kind, number, IN)}
+    edges_ns = np.unique(np.concatenate([[timeline.step_ns], *(times_ns for times_ns, _ in ways.values())]))
+    utilization = {
+        way: np.minimum(values[np.searchsorted(times_ns, edges_ns[:-1], side="right") - 1], 1.0)
+        for way, (times_ns, values) in ways.items()
+    }
+    return pd.DataFrame({"start_s": edges_ns[:-1] / NS_PER_S, "end_s": edges_ns[1:] / NS_PER_S, **utilization})
+
+
 def ops_frame(timeline: Timeline) -> "pd.DataFrame":
     """A row per operator or collective, phase and layer, with the step's totals as means over all the job's GPUs.
 
@@ -109,6 +123,15 @@ def collectives_frame(collectives: Sequence[Mapping[str, object]]) -> "pd.DataFr
     import pandas as pd
 
     return pd.DataFrame(collectives, columns=_COLLECTIVE_COLUMNS)
+
+
+def _find_resource(cluster: Cluster, name: str) -> tuple[LinkKind, int]:
+    word, _, number = name.partition(" ")
+    for kind, tier in cluster.tiers.items():
+        if kind == word and number.isdecimal() and int(number) < tier.resources:
+            return kind, int(number)
+    known = ", ".join(f"{kind} 0 to {tier.resources - 1}" for kind, tier in cluster.tiers.items() if tier.resources)
+    raise ValueError(f"There is no link {name!r}. The cluster has {known}.")
 
 
 def _task_row(task: Task) -> _TaskRow:

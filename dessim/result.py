@@ -16,6 +16,8 @@ from dessim.remedies import Remedy, find_remedies
 from dessim.sim.program import NS_PER_S, Job, Task
 from dessim.sim.timeline import Timeline
 from dessim.traces import breakdown, links
+from dessim.traces.causes import Cause, find_causes
+from dessim.traces.critical_path import find_critical_path, raw_recompute_s
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,11 +44,17 @@ class Result:
     communication_s: dict[str, float]
     phases_s: dict[str, float]
     phase_breakdown_s: dict[str, dict[str, float]]
+    recompute_s: dict[str, float]
+    critical_path_s: dict[str, float]
+    causes: list[Cause]
     sent_bytes: dict[str, float]
     memory: dict[str, Any]
     experts: dict[str, float] | None
     tasks: dict[str, dict[str, float]] | None
     warnings: list[str]
+    what_if: dict[str, "Result"] | None = None
+    seeds: dict[str, Any] | None = None
+    _critical_gpus: list[int] = field(repr=False)
     _busiest_links: list[links.Usage] = field(repr=False)
     _setup: Setup = field(repr=False)
     _timeline: Timeline = field(repr=False)
@@ -55,6 +63,8 @@ class Result:
     def of(cls, setup: Setup, timeline: Timeline) -> "Result":
         workload, step_s = setup.workload, timeline.step_ns / NS_PER_S
         flops, peak_flops = workload.model_flops, step_s * timeline.gpus * setup.cluster.gpu.peak_flops["bf16"]
+        path = find_critical_path(timeline)
+        critical_s = path.by_kind_s()
         return cls(
             description=f"{workload.description} on {timeline.gpus:,} x {setup.cluster.gpu.name}",
             step_time_s=step_s,
@@ -70,11 +80,15 @@ class Result:
             communication_s=breakdown.communication_s(timeline),
             phases_s=breakdown.phases_s(timeline),
             phase_breakdown_s=breakdown.phase_breakdown_s(timeline),
+            recompute_s={"raw": raw_recompute_s(timeline), "critical": critical_s["recompute"]},
+            critical_path_s=critical_s,
+            causes=find_causes(path),
             sent_bytes=breakdown.sent_bytes(timeline),
             memory=memory_of(setup),
             experts=workload.experts,
             tasks=_task_times(workload.named_tasks, timeline) if workload.named_tasks else None,
             warnings=setup.warnings,
+            _critical_gpus=path.gpus(),
             _busiest_links=links.busiest(timeline),
             _setup=setup,
             _timeline=timeline,
@@ -83,16 +97,21 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The JSON result. Its `links` (only the busiest) and `collectives` are lists; the attributes are frames."""
         public = {each.name: getattr(self, each.name) for each in fields(self) if not each.name.startswith("_")}
+        public["what_if"] = self.what_if and {name: each.to_dict() for name, each in self.what_if.items()}
         return deepcopy(public | {"links": self._busiest_links, "collectives": self._setup.workload.collectives})
 
     def write_trace(self, path: str | os.PathLike[str], gpus: Sequence[int] | None = None) -> None:
         """Write a .json, .json.gz or .pftrace file of these GPUs, or of one of each kind."""
         from dessim.traces import export
 
-        suffix, chosen = export.check_suffix(path), export.choose_gpus(self._timeline, gpus)
+        suffix, chosen = export.check_suffix(path), export.choose_gpus(self._timeline, gpus, self._critical_gpus)
         with atomic_write(path) as file:
             for message in export.write(self._timeline, file, suffix, chosen):
                 warnings.warn(message, stacklevel=2)
+
+    def link_history(self, resource: str) -> "pd.DataFrame":
+        """The utilization over time of a resource such as "nic 17" or "uplink 2", in each direction."""
+        return frames.link_history_frame(self._timeline, resource)
 
     @cached_property
     def timeline(self) -> "pd.DataFrame":

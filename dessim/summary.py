@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from dessim import Result
 
 BAR_WIDTH = 30
+CAUSES_SHOWN = 5
 FIGURE_WIDTH = 10
 LABEL_WIDTH = 12
 LINKS_SHOWN_PER_KIND = 2
@@ -69,6 +70,33 @@ def _remedies(result: "Result") -> list[str]:
 def _breakdown(result: "Result") -> list[str]:
     largest_first = dict(sorted(result.breakdown_s.items(), key=lambda item: -item[1]))
     return _shares("Where the time goes (compute stream, mean over GPUs)", largest_first, format_time)
+
+
+def _critical_path(result: "Result") -> list[str]:
+    largest_first = dict(sorted(result.critical_path_s.items(), key=lambda item: -item[1]))
+    lines = _shares("Critical path (the chain of tasks that sets the step)", largest_first, format_time)
+    if raw_s := result.recompute_s["raw"]:
+        lines.append(f"  One GPU spends at most {format_time(raw_s)} on recompute")
+    return lines
+
+
+def _causes(result: "Result") -> list[str]:
+    lines = [
+        f"  {format_time(cause['lost_s']):>{FIGURE_WIDTH}}{cause['lost_s'] / result.step_time_s:>7.1%}  "
+        + _printable(cause["sentence"])
+        for cause in result.causes[:CAUSES_SHOWN]
+    ]
+    if len(result.causes) > len(lines):
+        lines.append(f"  and {len(result.causes) - len(lines)} more, which --json lists")
+    return ["What holds it back (time lost on the critical path)", *lines] if lines else []
+
+
+def _what_if(result: "Result") -> list[str]:
+    if not (result.what_if or result.seeds):
+        return []
+    from dessim.what_if import table
+
+    return table(result)
 
 
 def _phases(result: "Result") -> list[str]:
@@ -147,7 +175,20 @@ def _collectives(result: "Result") -> list[str]:
     return [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
 
 
-SECTIONS = (_headline, _remedies, _breakdown, _phases, _experts, _memory, _stages, _tasks, _links)
+SECTIONS = (
+    _headline,
+    _remedies,
+    _breakdown,
+    _critical_path,
+    _causes,
+    _phases,
+    _experts,
+    _memory,
+    _stages,
+    _tasks,
+    _links,
+    _what_if,
+)
 
 
 def _grid(title: str, table: Mapping[str, Mapping[str, float]], format_amount: Callable[[float], str]) -> list[str]:

@@ -36,6 +36,11 @@ def kind_of(task: Task) -> str:
     return f"exposed_{task.collective.axis}" if task.collective.axis in AXES else "other"
 
 
+def task_kinds(program: Program) -> Ints:
+    """Each task's index in `KINDS`."""
+    return _columns(program).kind
+
+
 def breakdown_s(timeline: Timeline) -> dict[str, float]:
     """The compute stream's time by kind, mean over GPUs. It adds up to the step."""
     return _mean_s(timeline, lambda gpu_class: _breakdown_ns(gpu_class, timeline.step_ns))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dessim.sim.program import NS_PER_S
 from dessim.sim.timeline import Flow, Timeline
-from dessim.topology.cluster import LinkKind
+from dessim.topology.cluster import Cluster, LinkKind
 from dessim.topology.collective import Floats, Ints
 
 BUSIEST_PER_KIND = 3
@@ -66,6 +66,20 @@ class Loads:
         changed = np.append(True, utilization[1:] != utilization[:-1])
         return times_ns[changed], utilization[changed].astype(np.float64)
 
+    def resource_series(self, kind: LinkKind, resource: int, direction: int) -> tuple[Ints, Floats]:
+        """The same for all the ports of one resource in one direction."""
+        cluster = self._timeline.cluster
+        tier = cluster.tiers[kind]
+        link_classes = self._timeline.link_class[tier.link(resource, direction, np.arange(tier.ports))]
+        return self.pooled_series(link_classes, resource_bandwidth(cluster, kind))
+
+
+def resource_bandwidth(cluster: Cluster, kind: LinkKind) -> float:
+    """The data-sheet rate of all a resource's ports in one direction."""
+    tier = cluster.tiers[kind]
+    # A mesh numbers a port from each GPU to itself, which has no bandwidth.
+    return cluster.nvlink_bandwidth if kind == "nvlink" else tier.ports * tier.bandwidth
+
 
 def series(timeline: Timeline, link: int) -> tuple[Ints, Floats]:
     """One of the cluster's links: the times at which its utilization changes, and its utilization from then on."""
@@ -97,8 +111,7 @@ def peak_utilization(utilization: Floats) -> float:
 def _busiest_of(kind: LinkKind, timeline: Timeline, loads: Loads) -> Iterator[Usage]:
     cluster = timeline.cluster
     tier = cluster.tiers[kind]
-    # A mesh numbers a port from each GPU to itself, which has no bandwidth.
-    bandwidth = cluster.nvlink_bandwidth if kind == "nvlink" else tier.ports * tier.bandwidth
+    bandwidth = resource_bandwidth(cluster, kind)
     classes = np.sort(timeline.link_class[tier.first : tier.first + tier.size].reshape(tier.resources, 2, tier.ports))
     carried = np.append(loads.totals(), 0.0)[classes].sum(axis=2)  # an unused link's class of -1 picks the zero
     unlisted = carried.round()  # whole bytes, so that rounding errors break no ties

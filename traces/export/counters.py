@@ -12,7 +12,7 @@ from dessim.topology.collective import Floats, Ints
 from dessim.traces import memory
 from dessim.traces.export.selection import resources_of
 from dessim.traces.export.tracks import Counter
-from dessim.traces.links import Loads
+from dessim.traces.links import Loads, resource_bandwidth
 
 MAX_SAMPLES = 600_000  # in all of a trace's counters; about 55 MB of JSON
 _MIN_SAMPLES = 200  # in one counter, however many there are
@@ -57,9 +57,7 @@ class _LinkCounters:
         cluster = self._timeline.cluster
         tier = cluster.tiers[kind]
         link_classes = self._timeline.link_class[tier.link(resource, direction, np.arange(tier.ports))]
-        # A mesh numbers a port from each GPU to itself, which has no bandwidth.
-        bandwidth = cluster.nvlink_bandwidth if kind == "nvlink" else tier.ports * tier.bandwidth
-        return self._pooled(tuple(sorted(link_classes.tolist())), bandwidth)
+        return self._pooled(tuple(sorted(link_classes.tolist())), resource_bandwidth(cluster, kind))
 
     def _pool(self, link_classes: tuple[int, ...], bandwidth: float) -> _Series:
         times_ns, utilization = self._loads.pooled_series(np.array(link_classes), bandwidth)

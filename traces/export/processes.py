@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from dessim.sim.timeline import GpuTimeline, Timeline
+from dessim.traces.critical_path import find_critical_path
 from dessim.traces.export.arrows import find_arrows
 from dessim.traces.export.counters import build_counters
+from dessim.traces.export.critical import critical_threads
 from dessim.traces.export.selection import class_of_gpus
 from dessim.traces.export.slices import Detail, Slicer, estimate_slices
 from dessim.traces.export.tracks import Process
@@ -21,10 +23,11 @@ def build_processes(timeline: Timeline, gpus: Sequence[int]) -> tuple[list[Proce
     counters, counter_warnings = build_counters(timeline, shown)
     arrows = find_arrows(shown)
     digits = max(4, len(str(timeline.cluster.gpus - 1)))  # so that names sort as numbers do
-    processes = [
-        Process(_name(gpu, digits, gpu_class), Slicer(gpu_class, arrows[gpu], detail).threads(), counters[gpu])
-        for gpu, gpu_class in shown.items()
-    ]
+    path = find_critical_path(timeline)
+    processes = []
+    for gpu, gpu_class in shown.items():
+        threads = Slicer(gpu_class, arrows[gpu], detail).threads() + critical_threads(path, class_of[gpu])
+        processes.append(Process(_name(gpu, digits, gpu_class), threads, counters[gpu]))
     return processes, slice_warnings + counter_warnings
 
 

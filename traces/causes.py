@@ -1,0 +1,103 @@
+"""Why the step is longer than it would be on quiet, healthy hardware: losses merged by resource, and put in words."""
+
+from collections import Counter, defaultdict
+from itertools import chain
+from typing import TypedDict
+
+from dessim.sim.program import NS_PER_S, Task
+from dessim.topology.cluster import Cluster
+from dessim.traces.breakdown import AXES
+from dessim.traces.critical_path import CriticalPath
+from dessim.traces.losses import Kind, Loss, compute_losses, transfer_losses
+
+MOST_CAUSES = 10
+LEAST_SHARE = 0.001  # of the step
+MOST_NAMES = 3  # of rivals, in a sentence
+
+_NOUNS = {"gpu": "GPU", "nic": "NIC", "nvlink": "NVLink", "uplink": "Uplink", "core": "Core link", "pcie": "PCIe link"}
+_SENTENCES: dict[Kind, str] = {
+    "slow gpu": "{resource} takes {factor:.3g} times as long to compute and holds up {work}",
+    "expert load": "{resource} gets {factor:.3g} times its share of the experts' tokens and holds up {work}",
+    "interference": "{resource} computes more slowly beside the communication kernels of {rivals}",
+    "weakened link": "{resource} at {factor:.0%} holds up {work}",
+    "shared link": "{resource} is shared with {rivals} and holds up {work}",
+    "thin fabric": "{resource} {shortage} and holds up {work}",
+    "incast": "{resource} carries the extra tokens of hot experts and holds up {work}",
+}
+
+
+class Cause(TypedDict):
+    resource: str
+    lost_s: float
+    shared_with: list[str]
+    kind: Kind
+    alike: int
+    sentence: str
+
+
+def find_causes(path: CriticalPath) -> list[Cause]:
+    """The resources that cost the critical path most, largest first."""
+    by_resource = defaultdict(list)
+    for loss in chain(compute_losses(path), transfer_losses(path)):
+        by_resource[loss.resource].append(loss)
+    least_ns = LEAST_SHARE * path.timeline.step_ns
+    largest = sorted(by_resource.values(), key=_total_ns, reverse=True)[:MOST_CAUSES]
+    return [_merge(losses, path.timeline.cluster) for losses in largest if _total_ns(losses) > least_ns]
+
+
+def _total_ns(losses: list[Loss]) -> float:
+    return float(sum(loss.lost_ns for loss in losses))
+
+
+def _merge(losses: list[Loss], cluster: Cluster) -> Cause:
+    """One resource's losses, told as the kind that cost most. Rivals come in the order of what they cost."""
+    kind = max((loss.kind for loss in losses), key=lambda kind: _total_ns([x for x in losses if x.kind == kind]))
+    chief = max((loss for loss in losses if loss.kind == kind), key=lambda loss: loss.lost_ns)
+    rivals: Counter[str] = Counter()
+    for loss in losses:
+        rivals.update(dict.fromkeys(loss.shared_with, round(loss.lost_ns)))
+    return Cause(
+        resource=chief.resource,
+        lost_s=round(_total_ns(losses)) / NS_PER_S,
+        shared_with=[name for name, _ in rivals.most_common()],
+        kind=kind,
+        alike=chief.alike,
+        sentence=_sentence(chief, cluster),
+    )
+
+
+def _sentence(loss: Loss, cluster: Cluster) -> str:
+    tier, number = loss.resource.split()
+    alike = f" (1 of {loss.alike:,} alike)" if loss.alike > 1 else ""
+    return _SENTENCES[loss.kind].format(
+        resource=f"{_NOUNS[tier]} {number}{alike}",
+        factor=loss.factor,
+        work=_work(loss.task),
+        rivals=_listed(loss.shared_with),
+        shortage=_shortage(tier, cluster),
+    )
+
+
+def _work(task: Task) -> str:
+    """A task in words. Only those of a schedule belong to a stage."""
+    stage = f" of stage {task.stage}" if task.action else ""
+    if (sent := task.collective) and sent.group.name in AXES:
+        op = "send" if sent.op == "recv" else sent.op.replace("_", "-")
+        return f"the {sent.group.name.upper()} {op}{stage}"
+    if task.collective is None and task.action:
+        return f"the {task.phase} pass{stage}"
+    return repr(task.name)
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    shown = [name.upper() if name in AXES else repr(name) for name in names[:MOST_NAMES]]
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    return ", ".join(shown) + more or "other transfers"
+
+
+def _shortage(tier: str, cluster: Cluster) -> str:
+    ratio = cluster.core_oversubscription if tier == "core" else cluster.oversubscription
+    reasons = [f"is oversubscribed {ratio:g}:1"] if ratio > 1 else []
+    if tier == "uplink" and cluster.ecmp:
+        reasons.append("has ECMP collisions")
+    return ", ".join(reasons) or "is too thin"
