@@ -16,7 +16,8 @@ def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
     components = {allocation.component for program in job.programs for allocation in program.resident}
     rules = (
         *_cluster_rules(cluster),
-        *_job_rules(scenario, cluster),
+        *_fabric_rules(scenario, cluster),
+        *_job_rules(scenario, job.gpus),
         *_component_rules(scenario, components),
         *_expert_rules(scenario, components),
     )
@@ -25,9 +26,37 @@ def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
             if holds and _is_changed(scenario, key) and not any(key.startswith(f"{idle}.") for idle in reasons):
                 reasons.setdefault(key, reason)
     warnings = [f"{key} has no effect: {reason}" for key, reason in reasons.items()]
+    warnings += _idle_faults(scenario, cluster)
     if unverified := cluster.gpu.unverified:
         warnings.append(f"these figures of the {cluster.gpu.name} preset are unverified: {', '.join(unverified)}")
     return warnings
+
+
+def is_random(scenario: Scenario) -> bool:
+    """Whether the seed can change anything."""
+    sampled = any(job.moe.routing.kind == "sampled" for job in (scenario, *scenario.other_jobs))
+    return sampled or scenario.cluster.fabric.routing == "ecmp" or any(fault.jitter for fault in scenario.faults)
+
+
+def _offloads(scenario: Scenario) -> bool:
+    trainings = (job.training for job in (scenario, *scenario.other_jobs) if job.training)
+    return any(training.offload.optimizer or training.offload.activations for training in trainings)
+
+
+def _idle_faults(scenario: Scenario, cluster: Cluster) -> Iterator[str]:
+    unused = {
+        "nic": (cluster.gpus <= cluster.domain, "all GPUs are in one NVLink domain"),
+        "core": (_is_one_pod(cluster), "all nodes are in one pod"),
+        "pcie": (not _offloads(scenario), "nothing is offloaded"),
+    }
+    for index, fault in enumerate(scenario.faults):
+        for kind, (holds, reason) in unused.items():
+            if holds and getattr(fault, kind) is not None:
+                yield f"faults[{index}] has no effect: {reason}"
+
+
+def _is_one_pod(cluster: Cluster) -> bool:
+    return cluster.nodes <= (cluster.nodes_per_pod or cluster.nodes)
 
 
 def _cluster_rules(cluster: Cluster) -> Iterator[Rule]:
@@ -35,17 +64,30 @@ def _cluster_rules(cluster: Cluster) -> Iterator[Rule]:
     yield one_domain, "all GPUs are in one NVLink domain", ["cluster.fabric"]
     one_leaf = cluster.nodes <= cluster.nodes_per_leaf
     reason = f"the {cluster.nodes} nodes fit under one leaf of {cluster.nodes_per_leaf}; see nodes_per_leaf"
-    yield one_leaf and not one_domain, reason, ["cluster.fabric.oversubscription"]
+    yield one_leaf and not one_domain, reason, _fabric_keys("oversubscription", "routing", "spines", "queue_pairs")
 
 
-def _job_rules(scenario: Scenario, cluster: Cluster) -> Iterator[Rule]:
+def _fabric_rules(scenario: Scenario, cluster: Cluster) -> Iterator[Rule]:
+    pooled = not cluster.ecmp and all(fault.spine is None for fault in scenario.faults)
+    yield pooled and not scenario.what_if, "adaptive routing pools the uplinks, and none fails", _fabric_keys("spines")
+    yield not cluster.ecmp, "routing is adaptive, so nothing is hashed", _fabric_keys("queue_pairs")
+    yield not cluster.nodes_per_pod, "there is no third tier; see nodes_per_pod", _fabric_keys("core_oversubscription")
+    yield _is_one_pod(cluster), "all nodes are in one pod", _fabric_keys("nodes_per_pod", "core_oversubscription")
+
+
+def _fabric_keys(*names: str) -> list[str]:
+    return [f"cluster.fabric.{name}" for name in names]
+
+
+def _job_rules(scenario: Scenario, gpus: int) -> Iterator[Rule]:
     model, parallel, training = scenario.model, scenario.parallel, scenario.training
     yield model is None, "the scenario has no model", ["parallel", "training"]
-    offloads = training is not None and (training.offload.optimizer or training.offload.activations)
-    yield not offloads, "nothing is offloaded", ["cluster.pcie"]
+    yield not _offloads(scenario), "nothing is offloaded", ["cluster.pcie"]
+    # A variant may add the randomness that its base lacks.
+    yield not is_random(scenario) and not scenario.what_if, "nothing in the scenario is random", ["seed", "seeds"]
     if model and training:
         yield from _timed_rules(model)
-        yield from _layout_rules(parallel, cluster.gpus)
+        yield from _layout_rules(parallel, gpus)
         yield from _training_rules(training)
 
 
@@ -75,6 +117,9 @@ def _layout_rules(parallel: Parallel, gpus: int) -> Iterator[Rule]:
     yield parallel.zero == 0, "zero is 0, so nothing is sharded", ["parallel.shard_group"]
     yield parallel.tp == 1, "tp is 1", ["training.overlap.tp", "parallel.layouts"]
     yield parallel.tp == 1 and parallel.sequence_parallel is True, "tp is 1", ["parallel.sequence_parallel"]
+    degrees = parallel.tp, parallel.cp, parallel.pp, gpus // (parallel.tp * parallel.cp * parallel.pp)
+    one_axis = sum(degree > 1 for degree in degrees) <= 1 and parallel.ep * parallel.etp == 1
+    yield one_axis, "at most one axis is longer than 1", ["parallel.order"]
     yield parallel.cp == 1, "cp is 1", ["parallel.cp_kind"]
 
 
@@ -98,7 +143,6 @@ def _expert_rules(scenario: Scenario, components: set[str]) -> Iterator[Rule]:
     yield moe.dispatcher != "deepep", "the dispatcher is not deepep", ["moe.comm_sms"]
     roomy = moe.routing.kind == "balanced" and (moe.capacity_factor or 0) >= 1
     yield roomy, "routing is balanced, so no expert exceeds it", ["moe.capacity_factor"]
-    yield moe.routing.kind != "sampled", "nothing in the scenario is random", ["seed"]
 
 
 def _is_changed(scenario: Scenario, key: str) -> bool:

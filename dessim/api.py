@@ -1,17 +1,27 @@
 """Load a scenario and simulate it."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from dessim.preparation import set_up
+import numpy as np
+
+from dessim.advice import is_random
+from dessim.preparation import Setup, set_up
 from dessim.result import Result
 from dessim.scenarios import loader
-from dessim.scenarios.errors import ScenarioError
+from dessim.scenarios.errors import ScenarioError, shown
 from dessim.scenarios.schema import Scenario
 from dessim.sim import engine
 from dessim.sim.deadlock import DeadlockError
+from dessim.sim.program import NS_PER_S
+from dessim.sim.timeline import Timeline
 from dessim.topology.gpu import gpu_names
+from dessim.workers import Call, run_all
 from dessim.workloads.models.presets import model_names
 
 __all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "load", "simulate"]
@@ -25,13 +35,89 @@ def load(
     return loader.load(source if isinstance(source, Mapping) else Path(source), edits, presets)
 
 
-def simulate(scenario: Scenario, *, fold: bool = True, progress: engine.Progress | None = None) -> Result:
-    """Simulate one step. `progress(what, done, total)` is called now and then.
+def simulate(
+    scenario: Scenario, *, fold: bool = True, progress: engine.Progress | None = None, workers: int | None = None
+) -> Result:
+    """Simulate one step of the scenario and of each variant under `what_if`, in up to `workers` processes.
 
-    Raises ScenarioError for settings that do not go together, and DeadlockError for a step that cannot end.
+    `progress(what, done, total)` is called now and then. Raises ScenarioError for settings that do not go together,
+    and DeadlockError for a step that cannot end.
     """
+    runs = _plan(scenario)
+    repeats = [(run, seed) for run in runs for seed in _further_seeds(run.setup.scenario)]
+    calls: list[Call[Any]] = [partial(_simulate, run, fold) for run in runs]
+    calls += (partial(_step_time_s, scenario, run.variant, seed, fold) for run, seed in repeats)
+    outcomes = run_all(calls, workers, progress, "simulating" + (f" {len(calls)} steps" if calls[1:] else ""))
+
+    times_s: dict[str | None, list[float]] = {run.variant: [] for run in runs}
+    for (run, _), time_s in zip(repeats, outcomes[len(runs) :], strict=True):
+        times_s[run.variant].append(time_s)
+    base, *variants = (
+        _with_seeds(result, run.setup.scenario, times_s[run.variant])
+        for run, result in zip(runs, outcomes, strict=False)
+    )
+    return replace(base, what_if=dict(zip(scenario.what_if, variants, strict=True))) if variants else base
+
+
+class _Run(NamedTuple):
+    base: Scenario
+    variant: str | None
+    setup: Setup
+
+
+def _plan(base: Scenario) -> list[_Run]:
+    """The base and then its variants, all set up, so that a mistake in the last is found before the first runs."""
+    runs, problems = [_set_up(base, None)], []
+    for variant in base.what_if:
+        try:
+            runs.append(_set_up(base, variant))
+        except ScenarioError as error:
+            problems += error.problems
+    if problems:
+        raise ScenarioError(problems)
+    return runs
+
+
+def _set_up(base: Scenario, variant: str | None, seed: int | None = None) -> _Run:
+    with _blamed_on(base, variant):
+        scenario = base if variant is None else loader.variant(base, variant)
+        return _Run(base, variant, set_up(scenario if seed is None else scenario.model_copy(update={"seed": seed})))
+
+
+def _simulate(run: _Run, fold: bool, progress: engine.Progress) -> Result:
+    return Result.of(run.setup, _timeline(run, fold, progress))
+
+
+def _step_time_s(base: Scenario, variant: str | None, seed: int, fold: bool, progress: engine.Progress) -> float:
+    return _timeline(_set_up(base, variant, seed), fold, progress).step_ns / NS_PER_S
+
+
+def _timeline(run: _Run, fold: bool, progress: engine.Progress) -> Timeline:
+    setup = run.setup
+    with _blamed_on(run.base, run.variant):
+        return engine.run(setup.cluster, setup.workload.job, fold, progress, neighbours=setup.neighbours)
+
+
+@contextmanager
+def _blamed_on(base: Scenario, variant: str | None) -> Iterator[None]:
     try:
-        setup = set_up(scenario)
-        return Result.of(setup, engine.run(setup.cluster, setup.workload.job, fold, progress))
+        yield
     except ScenarioError as error:
-        raise loader.locate(scenario, error) from None
+        raise loader.locate(base, error, variant) from None
+    except DeadlockError as error:
+        if variant is None:
+            raise
+        raise DeadlockError(f"what_if {shown(variant)}: {error}") from None
+
+
+def _further_seeds(scenario: Scenario) -> range:
+    """Empty where nothing is random, since every seed would give the same step."""
+    return range(scenario.seed + 1, scenario.seed + scenario.seeds) if is_random(scenario) else range(0)
+
+
+def _with_seeds(first: Result, scenario: Scenario, further_s: list[float]) -> Result:
+    if scenario.seeds == 1:
+        return first
+    times_s = [first.step_time_s, *further_s] if further_s else [first.step_time_s] * scenario.seeds
+    spread = {"median_s": float(np.median(times_s)), "min_s": min(times_s), "max_s": max(times_s)}
+    return replace(first, seeds={"count": len(times_s), **spread, "step_times_s": times_s})

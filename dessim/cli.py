@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
-from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,11 +19,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import dessim
 from dessim.files import OutputError, check_writable, write_together
-from dessim.scenarios.errors import nearest
+from dessim.scenarios.errors import nearest, shown
+from dessim.workers import WorkerError
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+FAILURE = 1
 BAD_INPUT = 2
 DEADLOCK = 3
 STDOUT = "-"
@@ -71,6 +73,9 @@ def run(argv: Sequence[str]) -> int:
     except dessim.DeadlockError as error:
         print(f"error: {error}", file=sys.stderr)
         return DEADLOCK
+    except WorkerError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILURE
     return 0
 
 
@@ -96,11 +101,19 @@ def _main_parser() -> ArgumentParser:
         "--set", metavar="KEY=VALUE", action="append", default=[], help="edit the scenario, as in parallel.tp=4"
     )
     parser.add_argument("--trace-gpus", metavar="GPUS", help="the GPUs to trace, as in 0-3,8 (default: one of a kind)")
+    parser.add_argument("--trace-variants", action="store_true", help="also write a trace for each what_if variant")
+    parser.add_argument("--workers", metavar="N", type=_count, help="processes for variants and seeds (default: cores)")
     parser.add_argument("--collectives", action="store_true", help="also print each derived collective and its cause")
     parser.add_argument("--no-fold", action="store_true", help="simulate every GPU, not one of each kind")
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     parser.set_defaults(execute=_simulate)
     return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"expected a whole number from 1, not {shown(text)}")
+    return int(text)
 
 
 def _command_parser(name: str) -> ArgumentParser:
@@ -117,15 +130,19 @@ def _simulate(args: Namespace) -> None:
     _check_paths(args.scenario, args.trace, json_path)
     scenario = dessim.load(args.scenario, args.set)
     gpus = _traced_gpus(args, scenario)
+    variant_traces = _variant_traces(args, scenario, json_path)
 
     with _progress_bar() as progress:
-        result = dessim.simulate(scenario, fold=not args.no_fold, progress=progress)
-    for warning in result.warnings:
+        result = dessim.simulate(scenario, fold=not args.no_fold, progress=progress, workers=args.workers)
+    for warning in _warnings(result):
         _warn(warning)
 
     writers: dict[Path, Callable[[Path], object]] = {}
     if args.trace:
         writers[args.trace] = partial(result.write_trace, gpus=gpus)
+    for name, variant in (result.what_if or {}).items():
+        if name in variant_traces:
+            writers[variant_traces[name]] = partial(variant.write_trace, gpus=gpus)
     if json_path:
         writers[json_path] = lambda draft: draft.write_text(_as_json(result.to_dict()) + "\n", encoding="utf-8")
     write_together(writers)
@@ -133,8 +150,32 @@ def _simulate(args: Namespace) -> None:
     print(_as_json(result.to_dict()) if args.json == STDOUT else _summary(result, args.collectives), flush=True)
     if args.trace:
         print(f"Wrote {args.trace}: open it at https://ui.perfetto.dev", file=sys.stderr)
+    for name, path in variant_traces.items():
+        print(f"Wrote {path} for {shown(name)}", file=sys.stderr)
     if args.open:
         _open_trace(result, args.trace, gpus)
+
+
+def _warnings(result: "dessim.Result") -> Iterator[str]:
+    yield from result.warnings
+    for name, variant in (result.what_if or {}).items():
+        yield from (f"what_if {shown(name)}: {each}" for each in variant.warnings if each not in result.warnings)
+
+
+def _variant_traces(args: Namespace, scenario: "dessim.Scenario", json_path: Path | None) -> dict[str, Path]:
+    if not args.trace_variants:
+        return {}
+    if not args.trace:
+        raise UsageError("--trace-variants names its files after the base's trace: add --trace FILE")
+    if not scenario.what_if:
+        raise UsageError("--trace-variants needs variants, but the scenario has no what_if")
+    from dessim.traces.export import check_suffix
+    from dessim.what_if import trace_paths
+
+    paths = trace_paths(args.trace, check_suffix(args.trace), scenario.what_if)
+    for path in paths.values():
+        _check_paths(args.scenario, path, json_path)
+    return paths
 
 
 def _check_paths(scenario: Path, trace: Path | None, json_path: Path | None) -> None:

@@ -1,6 +1,7 @@
 """A file or a mapping in, a checked scenario out, or else every problem with its file and line."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -10,8 +11,8 @@ from pydantic import ValidationError
 from dessim.scenarios import limits
 from dessim.scenarios.document import Document, copy_value, parse_yaml
 from dessim.scenarios.edits import apply_edits
-from dessim.scenarios.errors import Problem, ScenarioError, shown
-from dessim.scenarios.origin import Origin
+from dessim.scenarios.errors import Problem, ScenarioError, join_key, shown
+from dessim.scenarios.origin import EDIT, Origin
 from dessim.scenarios.schema import Scenario
 from dessim.scenarios.section import problems_of
 from dessim.scenarios.text import read_text
@@ -47,9 +48,26 @@ def edited(scenario: Scenario, edits: Mapping[str, object]) -> Scenario:
     return _checked(*apply_edits(scenario._origin, edits))
 
 
-def locate(scenario: Scenario, error: ScenarioError) -> ScenarioError:
-    """The error with a file and line, or `--set`, on each problem that has only a key."""
-    return ScenarioError(map(scenario._origin.place, error.problems))
+def variant(scenario: Scenario, name: str) -> Scenario:
+    """The scenario with the edits that `what_if` lists under this name."""
+    edits = scenario.what_if[name]
+    if nested := [key for key in edits if key.partition(".")[0] == "what_if"]:
+        raise ScenarioError(Problem(key, "a variant cannot have variants of its own.") for key in nested)
+    return edited(scenario, edits)
+
+
+def locate(scenario: Scenario, error: ScenarioError, variant: str | None = None) -> ScenarioError:
+    """The error with a file and line, or `--set`, on each problem that has only a key.
+
+    A problem of a variant is put at that variant, wherever its key is written: the base alone does not have it.
+    """
+    origin, problems = scenario._origin, error.problems
+    if variant is not None:
+        problems = [
+            replace(problem, file=None, line=None) if problem.file in (EDIT, origin.file) else problem
+            for problem in (problem.under(join_key("what_if", variant)) for problem in problems)
+        ]
+    return ScenarioError(map(origin.place, problems))
 
 
 def json_schema() -> dict[str, Any]:
