@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from math import lcm
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from dessim.sim.program import NS_PER_S
 from dessim.topology.algorithms import Plan, plan
 from dessim.topology.cluster import Cluster, LinkKind
-from dessim.topology.collective import Collective, Group
+from dessim.topology.collective import Collective, Group, Ints
 from dessim.topology.patterns import Pattern
 from dessim.topology.routes import Loads
 
@@ -27,8 +28,10 @@ class Baseline:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = replace(cluster, ecmp=False) if cluster.ecmp else cluster
         self._plan = cache(self._balanced_plan)
-        self._demands: dict[tuple[Group, int, Pattern], Demand] = {}
-        self._communicator = cache(communicator_of)
+        self._demands: dict[tuple[bytes, int, Pattern], Demand] = {}
+        self._members = cache(self._shifted_members)
+        # The wiring repeats after this many GPUs, so communicators that far apart make the same demand.
+        self._period = lcm(cluster.domain, cluster.gpus_per_node * (cluster.nodes_per_pod or cluster.nodes_per_leaf))
 
     def moving_ns(self, collective: Collective, gpu: int) -> float:
         """The time on the wire for this GPU's communicator. Latency follows it, and no rival or fault changes that."""
@@ -39,8 +42,11 @@ class Baseline:
         group, pattern = collective.group, self._plan(collective).pattern
         if pattern is None:
             return Demand(0.0, {})
-        key = group, self._communicator(group, gpu), pattern
-        return self._demands.get(key) or self._demands.setdefault(key, self._measure(*key))
+        members = self._members(group, gpu)
+        key = members.tobytes(), group.ranks, pattern
+        return self._demands.get(key) or self._demands.setdefault(
+            key, self._measure(Group(group.name, members), pattern)
+        )
 
     def _balanced_plan(self, collective: Collective) -> Plan:
         if tokens := collective.tokens:
@@ -48,9 +54,13 @@ class Baseline:
             collective = replace(collective, tokens=replace(tokens, shares=even))
         return plan(self._cluster, collective)
 
-    def _measure(self, group: Group, communicator: int, pattern: Pattern) -> Demand:
+    def _shifted_members(self, group: Group, gpu: int) -> Ints:
+        members = group.members[[communicator_of(group, gpu)]]
+        return members - int(members.min()) // self._period * self._period
+
+    def _measure(self, group: Group, pattern: Pattern) -> Demand:
         loads = Loads(self._cluster)
-        largest = float(np.max(pattern.load(loads, Group(group.name, group.members[[communicator]]))))
+        largest = float(np.max(pattern.load(loads, group)))
         loads.merge()
         _, link, amount = loads.columns()
         tiers = self._cluster.tiers

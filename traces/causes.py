@@ -40,16 +40,17 @@ def find_causes(path: CriticalPath) -> list[Cause]:
     by_resource = defaultdict(list)
     for loss in chain(compute_losses(path), transfer_losses(path)):
         by_resource[loss.resource].append(loss)
+    staged = any(task.stage for _, task in path.distinct)
     least_ns = LEAST_SHARE * path.timeline.step_ns
     largest = sorted(by_resource.values(), key=_total_ns, reverse=True)[:MOST_CAUSES]
-    return [_merge(losses, path.timeline.cluster) for losses in largest if _total_ns(losses) > least_ns]
+    return [_merge(losses, path.timeline.cluster, staged) for losses in largest if _total_ns(losses) > least_ns]
 
 
 def _total_ns(losses: list[Loss]) -> float:
     return float(sum(loss.lost_ns for loss in losses))
 
 
-def _merge(losses: list[Loss], cluster: Cluster) -> Cause:
+def _merge(losses: list[Loss], cluster: Cluster, staged: bool) -> Cause:
     """One resource's losses, told as the kind that cost most. Rivals come in the order of what they cost."""
     kind = max((loss.kind for loss in losses), key=lambda kind: _total_ns([x for x in losses if x.kind == kind]))
     chief = max((loss for loss in losses if loss.kind == kind), key=lambda loss: loss.lost_ns)
@@ -62,25 +63,25 @@ def _merge(losses: list[Loss], cluster: Cluster) -> Cause:
         shared_with=[name for name, _ in rivals.most_common()],
         kind=kind,
         alike=chief.alike,
-        sentence=_sentence(chief, cluster),
+        sentence=_sentence(chief, cluster, staged),
     )
 
 
-def _sentence(loss: Loss, cluster: Cluster) -> str:
+def _sentence(loss: Loss, cluster: Cluster, staged: bool) -> str:
     tier, number = loss.resource.split()
     alike = f" (1 of {loss.alike:,} alike)" if loss.alike > 1 else ""
     return _SENTENCES[loss.kind].format(
         resource=f"{_NOUNS[tier]} {number}{alike}",
         factor=loss.factor,
-        work=_work(loss.task),
+        work=_work(loss.task, staged),
         rivals=_listed(loss.shared_with),
         shortage=_shortage(tier, cluster),
     )
 
 
-def _work(task: Task) -> str:
-    """A task in words. Only those of a schedule belong to a stage."""
-    stage = f" of stage {task.stage}" if task.action else ""
+def _work(task: Task, staged: bool) -> str:
+    """A task in words. Only those of a pipeline's schedule belong to a stage."""
+    stage = f" of stage {task.stage}" if staged and task.action else ""
     if (sent := task.collective) and sent.group.name in AXES:
         op = "send" if sent.op == "recv" else sent.op.replace("_", "-")
         return f"the {sent.group.name.upper()} {op}{stage}"
@@ -90,7 +91,7 @@ def _work(task: Task) -> str:
 
 
 def _listed(names: tuple[str, ...]) -> str:
-    shown = [name.upper() if name in AXES else repr(name) for name in names[:MOST_NAMES]]
+    shown = [f"{name.upper()} traffic" if name in AXES else repr(name) for name in names[:MOST_NAMES]]
     more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
     return ", ".join(shown) + more or "other transfers"
 

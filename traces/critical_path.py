@@ -19,6 +19,7 @@ class CriticalPath:
 
     timeline: Timeline
     gpu_class: Ints  # index in `timeline.classes`
+    task: Ints  # index in that class's program
     start_ns: Ints
     end_ns: Ints
     transfer: Ints
@@ -35,6 +36,12 @@ class CriticalPath:
         time_ns = np.bincount(self.kind, self.end_ns - self.start_ns, len(KINDS))
         time_ns[KINDS.index("idle")] += self.timeline.step_ns - time_ns.sum()
         return dict(zip(KINDS, (time_ns / NS_PER_S).tolist(), strict=True))
+
+    def marks(self, gpu_class: int) -> list[bool]:
+        """Which of a class's tasks lie on the path. A transfer does so on all its members."""
+        marked = np.isin(self.timeline.classes[gpu_class].transfer, self.transfer[self.transfer >= 0])
+        marked[self.task[self.gpu_class == gpu_class]] = True
+        return list(marked.tolist())
 
     def gpus(self) -> list[int]:
         """The simulated GPUs that it passes through, the one with most of its time first."""
@@ -69,7 +76,8 @@ def find_critical_path(timeline: Timeline) -> CriticalPath:
     objects, seen, which = np.unique(objects, return_index=True, return_inverse=True)
     places = zip(gpu_class[seen].tolist(), (objects - firsts[gpu_class[seen]]).tolist(), strict=True)
     distinct = [(number, classes[number].program.distinct[place]) for number, place in places]
-    return CriticalPath(timeline, gpu_class, start_ns[tasks], end_ns[tasks], transfer[tasks], which, distinct)
+    columns = gpu_class, tasks - firsts[gpu_class], start_ns[tasks], end_ns[tasks], transfer[tasks]
+    return CriticalPath(timeline, *columns, which, distinct)
 
 
 def raw_recompute_s(timeline: Timeline) -> float:

@@ -1,5 +1,7 @@
 """The critical path and the causes of lost time. On the ideal cluster a NIC moves 1 GB in 20 ms."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +15,6 @@ from dessim.topology.collective import Collective
 from dessim.topology.tokens import Tokens
 from dessim.traces.causes import find_causes
 from dessim.traces.critical_path import find_critical_path
-from dessim.traces.export.critical import critical_threads
 from support.handmade import GB, MS, cluster, group, ints
 from support.strategies import WORKLOADS, scenarios
 
@@ -57,15 +58,15 @@ def test_the_critical_path_is_an_unbroken_chain_that_adds_up_to_the_step(workloa
     assert sum(cause["lost_s"] for cause in result.causes) <= result.step_time_s
 
 
-def test_the_path_follows_the_last_member_to_arrive():
+def test_the_path_follows_the_last_member_to_arrive(tmp_path):
     early, late = {"name": "a", "compute": "5 ms", "gpus": 0}, {"name": "b", "compute": "7 ms", "gpus": 1, "at": "3 ms"}
     result = wires([early, late, send("c", 0, 1, after=["a", "b"])])
     spent = {kind: time_s for kind, time_s in result.critical_path_s.items() if time_s}
     assert spent == approx({"idle": 0.003, "forward": 0.007, "other": 0.020})
     assert result.causes == []
-    path = find_critical_path(result._timeline)
-    drawn = [each[2:4] for number in range(3) for thread in critical_threads(path, number) for each in thread.slices]
-    assert sorted(drawn) == [(3 * MS, 10 * MS), (10 * MS, 30 * MS)]
+    result.write_trace(tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sorted(event["name"] for event in events if "critical" in event.get("args", {})) == ["b", "c", "c"]
 
 
 def test_a_gpu_that_is_slow_for_a_while():

@@ -258,7 +258,10 @@ def test_gzip_holds_the_json_and_no_clock():
 
 def test_folding_changes_no_slice():
     folded, unfolded = (run(cluster(), pipeline(), fold=fold) for fold in (True, False))
-    assert events(folded, "X", range(4)) == events(unfolded, "X", range(4))
+    slices = [events(timeline, "X", range(4)) for timeline in (folded, unfolded)]
+    for event in slices[0] + slices[1]:
+        event["args"].pop("critical", None)  # of equal paths, an unfolded run marks only one
+    assert slices[0] == slices[1]
 
 
 def test_the_default_gpus_are_capped_and_keep_those_that_matter():

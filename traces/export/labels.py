@@ -36,6 +36,10 @@ def transfer_label(task: Task, collective: Collective) -> Label:
     return Label(task.name, "comm", args | ({"layer": task.layer} if task.layer else {}))
 
 
+def critical_label(label: Label) -> Label:
+    return Label(label.name, label.category, label.args | {"critical": 1})
+
+
 def _kernel_args(kernel: Kernel) -> dict[str, str | int | float]:
     # Work that was given as a time has no shape or size, and so nothing that could bound it.
     if not (kernel.flops or kernel.hbm_bytes):

@@ -7,7 +7,6 @@ from dessim.sim.timeline import GpuTimeline, Timeline
 from dessim.traces.critical_path import find_critical_path
 from dessim.traces.export.arrows import find_arrows
 from dessim.traces.export.counters import build_counters
-from dessim.traces.export.critical import critical_threads
 from dessim.traces.export.selection import class_of_gpus
 from dessim.traces.export.slices import Detail, Slicer, estimate_slices
 from dessim.traces.export.tracks import Process
@@ -26,7 +25,7 @@ def build_processes(timeline: Timeline, gpus: Sequence[int]) -> tuple[list[Proce
     path = find_critical_path(timeline)
     processes = []
     for gpu, gpu_class in shown.items():
-        threads = Slicer(gpu_class, arrows[gpu], detail).threads() + critical_threads(path, class_of[gpu])
+        threads = Slicer(gpu_class, arrows[gpu], detail, path.marks(class_of[gpu])).threads()
         processes.append(Process(_name(gpu, digits, gpu_class), threads, counters[gpu]))
     return processes, slice_warnings + counter_warnings
 

@@ -17,7 +17,7 @@ from dessim.traces.export.tracks import Label, Slice, Thread
 
 MAX_LONE_STREAMS = 16  # beyond this many, the streams that hold a single task share lanes
 
-_Row = tuple[Task, int, int, int, int]  # task, start_ns, end_ns, microbatch, arrow
+_Row = tuple[Task, int, int, int, int, bool]  # task, start_ns, end_ns, microbatch, arrow, critical
 _Piece = tuple[str, Label | None, int, int]  # layer, label (none for a transfer), start_ns, end_ns
 
 
@@ -46,13 +46,15 @@ def estimate_slices(program: Program) -> dict[Detail, int]:
 
 
 class Slicer:
-    """Draws one GPU. `arrows` holds the arrow of each task that has one."""
+    """Draws one GPU. `arrows` holds the arrow of each task that has one, and `critical` a flag for every task."""
 
-    def __init__(self, timeline: GpuTimeline, arrows: dict[int, int], detail: Detail) -> None:
+    def __init__(self, timeline: GpuTimeline, arrows: dict[int, int], detail: Detail, critical: list[bool]) -> None:
         self._timeline = timeline
         self._program = timeline.program
         self._arrows = arrows
         self._detail = detail
+        self._critical = critical
+        self._critical_label = cache(labels.critical_label)
         self._task_label = cache(_task_label)
         self._layer_label = cache(Label)
         self._kernels = cache(_kernels)
@@ -95,21 +97,25 @@ class Slicer:
             self._timeline.end_ns[indices].tolist(),
             map(self._program.microbatches.__getitem__, indices),
             map(self._arrows.get, indices, repeat(0)),
+            map(self._critical.__getitem__, indices),
             strict=False,
         )
 
     def _tasks(self, indices: list[int]) -> Iterator[Slice]:
-        for task, start_ns, end_ns, microbatch, arrow in self._rows(indices):
-            yield self._task_label(task), 0, start_ns, end_ns, microbatch, arrow
+        for task, start_ns, end_ns, microbatch, arrow, critical in self._rows(indices):
+            label = self._task_label(task)
+            yield self._critical_label(label) if critical else label, 0, start_ns, end_ns, microbatch, arrow
 
     def _runs(self, indices: list[int]) -> Iterator[Slice]:
         for run in _split_runs(self._rows(indices)):
             work = [row for row in run if row[0].collective is None]
             if not work:
                 continue
-            task, _, _, microbatch, arrow = work[0]
+            task, _, _, microbatch, arrow, _ = work[0]
             lone = _is_lone(task, microbatch)
             label = self._task_label(task) if lone else labels.run_label(task, microbatch)
+            if any(critical for *_, critical in work):
+                label = self._critical_label(label)
             yield label, 0, run[0][1], run[-1][2], microbatch, arrow
             if self._detail >= Detail.LAYERS and not (lone and len(task.kernels) == 1):
                 yield from self._layers(run, task.phase, microbatch)
@@ -127,7 +133,7 @@ class Slicer:
     def _pieces(self, run: list[_Row]) -> list[_Piece]:
         """A run's kernels, stretched to the time that their tasks really took, and the transfers of its layers."""
         pieces: list[_Piece] = []
-        for task, start_ns, end_ns, _, _ in run:
+        for task, start_ns, end_ns, _, _, _ in run:
             if task.collective is not None and task.layer:
                 pieces.append((task.layer, None, start_ns, end_ns))
             span_ns, work_ns, from_ns = end_ns - start_ns, task.work_ns or 1, start_ns
@@ -166,7 +172,7 @@ def _split_runs(rows: Iterable[_Row]) -> Iterator[list[_Row]]:
     run: list[_Row] = []
     current = None
     for row in rows:
-        task, _, _, microbatch, arrow = row
+        task, _, _, microbatch, arrow, _ = row
         key = (task.action, task.phase, task.stage, microbatch)
         landing = arrow < 0 and any(earlier[0].collective is None for earlier in run)
         if run and (key != current or landing or _is_lone(task, microbatch)):
