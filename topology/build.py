@@ -34,6 +34,7 @@ def build_cluster(given: schema.Cluster, seed: int = 0) -> Cluster:
         core_oversubscription=given.fabric.core_oversubscription,
         weights=given.fabric.weights,
         seed=seed,
+        algorithm=given.algorithm,
         ideal=given.ideal,
     )
     if problems := list(_check(cluster)):

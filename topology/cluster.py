@@ -68,6 +68,7 @@ class Cluster:
     core_oversubscription: float = 1.0
     weights: Mapping[str, float] = field(default_factory=dict)  # traffic classes, by a group's or a job's name
     seed: int = 0
+    algorithm: str = "auto"
     ideal: bool = False
     gpu_faults: tuple[GpuFault, ...] = ()
     link_faults: tuple[LinkFault, ...] = ()

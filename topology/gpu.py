@@ -8,33 +8,12 @@ from typing import Any
 import yaml
 
 from dessim.scenarios.units import parse_rate, parse_size
+from dessim.topology.constants.kernels import KernelConstants
+from dessim.topology.constants.network import NetworkConstants
+from dessim.topology.constants.sustained import SustainedConstants
 
 PRESETS = Path(__file__).with_name("gpus")
-
-
-@dataclass(frozen=True)
-class KernelConstants:
-    """How close kernels come to the GPU's peaks."""
-
-    gemm_efficiency: float = 0.7
-    attention_efficiency: float = 0.55
-    hbm_efficiency: float = 0.8
-    kernel_latency_s: float = 4e-6
-
-
-@dataclass(frozen=True)
-class NetworkConstants:
-    """How close collectives come to the links' rates."""
-
-    nvlink_efficiency: float = 0.8
-    nic_efficiency: float = 0.92
-    pcie_efficiency: float = 0.8
-    base_latency_s: float = 8e-6
-    nvlink_hop_s: float = 1e-6
-    nic_hop_s: float = 4e-6
-    collective_sms: float = 16
-    # What each of DeepEP's SMs delivers. Across nodes, half of them forward.
-    dispatch_bytes_per_sm_s: float = 20e9
+FITTED = Path(__file__).with_name("constants")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +36,8 @@ class Gpu:
     compute_scale: float = 1.0
     kernels: KernelConstants = field(default_factory=KernelConstants)
     network: NetworkConstants = field(default_factory=NetworkConstants)
+    sustained: SustainedConstants = field(default_factory=SustainedConstants)
+    borrowed: tuple[str, ...] = ()  # the kinds of constant that no measurement of this GPU backs
 
 
 def gpu_names() -> list[str]:
@@ -71,7 +52,7 @@ def read_data(path: Path) -> dict[str, Any]:
 
 @cache
 def load_gpu(name: str) -> Gpu:
-    data = read_data(PRESETS / f"{name}.yaml")
+    data = _preset(name)
     return Gpu(
         name=name,
         description=data["description"],
@@ -86,4 +67,24 @@ def load_gpu(name: str) -> Gpu:
         nic_bandwidth=parse_rate(data["nic"]),
         pcie_bandwidth=parse_rate(data["pcie"]),
         unverified=tuple(data.get("unverified", ())),
+        kernels=KernelConstants(**fitted_values("kernels", name)),
+        network=NetworkConstants(**fitted_values("network", name)),
+        sustained=SustainedConstants(**fitted_values("sustained", name)),
+        borrowed=tuple(kind for kind in ("kernels", "network", "sustained") if name not in _fitted(kind)),
     )
+
+
+def fitted_values(kind: str, name: str) -> dict[str, float]:
+    """A GPU's own fitted values, over those of the GPU that its file says it is `like`."""
+    like = _preset(name).get("like")
+    return (fitted_values(kind, like) if like else {}) | dict(_fitted(kind).get(name, {}))
+
+
+@cache
+def _preset(name: str) -> dict[str, Any]:
+    return read_data(PRESETS / f"{name}.yaml")
+
+
+@cache
+def _fitted(kind: str) -> dict[str, Any]:
+    return read_data(FITTED / f"{kind}.yaml")

@@ -82,4 +82,6 @@ class Cluster(Section):
     nic: Nic = key("The network cards of a node.", {})
     pcie: Pcie = key("Each GPU's link to host memory.", {})
     fabric: Fabric = key("The switches between nodes.", {})
+    algorithm: Choice[Literal["auto", "ring", "tree", "nvls"]] = key("Forces NCCL's choice of algorithm.", "auto")
+    constants: dict[Name, Annotated[float, Between(0, 1e15)]] = key("Overrides of the GPU's and stack's constants.", {})
     ideal: Switch = key("The textbook cluster: no latency or launch cost, and links at their full rate.", False)

@@ -166,6 +166,11 @@ class Training(Section):
     precision: Precision = key("A number format, or a mapping of formats by use.", {})
     recompute: Recompute = key("What the backward pass computes again.", {})
     attention: Choice[Literal["flash", "unfused"]] = key("The attention kernel.", "flash")
+    stack: Choice[Literal["megatron-core", "megatron-legacy", "torch-eager", "torch-compile"]] = key(
+        "The software whose kernels and overheads apply.", "megatron-core"
+    )
+    cuda_graphs: Choice[Literal["none", "partial", "full"]] = key("What escapes the host's launch cost.", "none")
+    operator_times: dict[Name, Duration] = key("Measured times of kernels, by name, in place of the model's.", {})
     optimizer: Choice[Literal["adamw", "muon"]] = key("The optimizer.", "adamw")
     muon_rounds: Annotated[int, Between(1, 100)] = key("Newton-Schulz rounds of Muon.", 5)
     overlap: Overlap = key("What is issued beside compute.", {})

@@ -9,3 +9,4 @@ nvlink: {bandwidth: 300 GB/s}
 nic: 200 Gb/s
 pcie: 32 GB/s
 unverified: [nic]
+like: a100-sxm-80gb  # lends the constants that were not fitted for this GPU

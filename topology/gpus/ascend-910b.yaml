@@ -9,3 +9,4 @@ nvlink: {bandwidth: 196 GB/s, kind: mesh}
 nic: 200 Gb/s
 pcie: 64 GB/s
 unverified: [peak_tflops, hbm_bandwidth, sms, nvlink, pcie]
+like: a100-sxm-80gb  # lends the constants that were not fitted for this GPU

@@ -9,3 +9,4 @@ nvlink: {bandwidth: 392 GB/s, domain: 384}
 nic: 400 Gb/s
 pcie: 64 GB/s
 unverified: [peak_tflops, hbm_bandwidth, sms, nvlink, pcie]
+like: a100-sxm-80gb  # lends the constants that were not fitted for this GPU

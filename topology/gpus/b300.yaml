@@ -9,3 +9,4 @@ nvlink: {bandwidth: 900 GB/s}
 nic: 800 Gb/s
 pcie: 64 GB/s
 unverified: [sms]
+like: b200  # lends the constants that were not fitted for this GPU

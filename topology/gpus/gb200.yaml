@@ -9,3 +9,4 @@ nvlink: {bandwidth: 900 GB/s, domain: 72}
 nic: 800 Gb/s
 pcie: 225 GB/s  # half of the chip-to-chip link to a Grace CPU
 unverified: [sms]
+like: b200  # lends the constants that were not fitted for this GPU

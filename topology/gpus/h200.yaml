@@ -8,3 +8,4 @@ gpus_per_node: 8
 nvlink: {bandwidth: 450 GB/s}
 nic: 400 Gb/s
 pcie: 64 GB/s
+like: h100-sxm  # lends the constants that were not fitted for this GPU

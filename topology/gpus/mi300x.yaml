@@ -9,3 +9,4 @@ nvlink: {bandwidth: 448 GB/s, kind: mesh}
 nic: 400 Gb/s
 pcie: 64 GB/s
 unverified: [nic]
+like: h100-sxm  # lends the constants that were not fitted for this GPU

@@ -1,0 +1,1 @@
+"""Refit the constants to a folder of measurements: `python -m calibration FOLDER`."""

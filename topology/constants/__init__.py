@@ -1,0 +1,1 @@
+"""Fitted constants. Each module's class has a YAML file of the same name, with values for the measured GPUs."""
