@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
 import dessim
 from dessim.traces.links import Loads
-from support.strategies import WORKLOADS, scenarios
+from support.strategies import WORKLOADS, scenarios, shared_clusters
 
 pytestmark = pytest.mark.parametrize("workload", WORKLOADS)
 
@@ -27,7 +27,7 @@ def bytes_by_link(timeline):
 
 @given(st.data())
 def test_folded_equals_unfolded(workload, data):
-    scenario = data.draw(scenarios(workload))
+    scenario = data.draw(scenarios(workload) | shared_clusters(workload))
     folded, unfolded = simulate(scenario), simulate(scenario, fold=False)
     assert folded.simulated_gpus <= unfolded.simulated_gpus == unfolded.gpus
     assert times_by_gpu(folded._timeline) == times_by_gpu(unfolded._timeline)
@@ -35,14 +35,37 @@ def test_folded_equals_unfolded(workload, data):
     assert bytes_by_link(folded._timeline) == approx(bytes_by_link(unfolded._timeline))
 
 
+@settings(max_examples=10)
+@given(st.data())
+def test_a_fault_on_an_unused_link_changes_nothing(workload, data):
+    scenario = data.draw(scenarios(workload))
+    before = simulate(scenario)._timeline
+    idle = unused_resources(before)
+    assume(idle)
+    kind = data.draw(st.sampled_from(list(idle)))
+    fault = {kind: idle[kind], "bandwidth": "1%", "start": data.draw(st.sampled_from(["0 ms", "1 ms"]))}
+    after = simulate(scenario | {"faults": [*scenario["faults"], fault]})._timeline
+    assert times_by_gpu(after) == times_by_gpu(before)
+
+
+def unused_resources(timeline):
+    """For each kind of link that has some, the numbers of the resources that carried nothing."""
+    carried, idle = bytes_by_link(timeline), {}
+    for kind, tier in timeline.cluster.tiers.items():
+        by_resource = carried[tier.first : tier.first + tier.size].reshape(-1, 2 * tier.ports).sum(axis=1)
+        if numbers := np.flatnonzero(by_resource == 0).tolist():
+            idle[kind] = numbers
+    return idle
+
+
 @given(st.data())
 def test_a_step_keeps_its_books(workload, data):
     """One simulation serves all the checks, because simulating is what takes the time."""
-    result = simulate(data.draw(scenarios(workload)))
+    result = simulate(data.draw(scenarios(workload) | shared_clusters(workload)))
     check_tasks_keep_their_order(result._timeline)
     check_no_link_exceeds_its_capacity(result._timeline)
     check_what_enters_a_tier_leaves_it(result._timeline)
-    for parts in (result.breakdown_s, result.phases_s):
+    for parts in (result.breakdown_s, result.phases_s, result.critical_path_s):
         assert sum(parts.values()) == approx(result.step_time_s, rel=1e-12)
         assert min(parts.values()) >= 0
 
@@ -59,12 +82,14 @@ def test_links_carry_the_payload_of_rings(workload, data):
 
 
 def check_tasks_keep_their_order(timeline):
+    cluster = timeline.cluster
+    fastest = min(1, *(cluster.slowdowns(at_ns).min() for at_ns in (0, *cluster.changes_ns)))  # jitter can speed up
     for each in timeline.classes:
         free_ns = {}
         for index, (task, waits) in enumerate(zip(each.program.tasks, each.program.waits, strict=True)):
             ready_ns = max([free_ns.get(task.stream, 0), task.not_before_ns, *(each.end_ns[index - w] for w in waits)])
             assert each.start_ns[index] >= ready_ns if task.collective else each.start_ns[index] == ready_ns
-            assert each.start_ns[index] + task.work_ns <= each.end_ns[index] <= timeline.step_ns
+            assert each.start_ns[index] + int(task.work_ns * fastest) <= each.end_ns[index] <= timeline.step_ns
             free_ns[task.stream] = each.end_ns[index]
 
 
@@ -72,7 +97,8 @@ def check_no_link_exceeds_its_capacity(timeline):
     loads, cluster = Loads(timeline), timeline.cluster
     used = np.flatnonzero(timeline.link_class >= 0)
     peaks = np.array([loads.series(link)[1].max() for link in timeline.links])[timeline.link_class[used]]
-    assert np.all(peaks <= (cluster.capacities() / cluster.nominal)[used] + 1e-7)  # rates are whole numbers
+    most = np.max([cluster.capacities(at_ns) for at_ns in (0, *cluster.changes_ns)], axis=0)
+    assert np.all(peaks <= (most / cluster.nominal)[used] + 1e-7)  # rates are whole numbers
 
 
 def check_what_enters_a_tier_leaves_it(timeline):

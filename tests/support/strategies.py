@@ -24,8 +24,14 @@ FABRIC_OPTIONS = {
     "kind": one_of("rail", "fat-tree"),
     "nodes_per_leaf": one_of(2, 1, 3, 4),  # three leaves the stages and groups out of line with the leaves
     "oversubscription": one_of(4, 1, 2, 7),
+    "routing": one_of("adaptive", "ecmp"),
+    "spines": one_of(2, 3),
+    "queue_pairs": one_of(1, 2),
+    "core_oversubscription": one_of(4, 1),
+    "weights": st.dictionaries(one_of("dp", "pp", "ep", "main"), one_of(3, 0.5), max_size=2),
 }
-PARALLEL_OPTIONS = {}
+PARALLEL_OPTIONS = {"order": one_of("tp-cp-dp-pp", "tp-cp-pp-dp")}
+SPANS = one_of({}, {"start": "1 ms"}, {"end": "2 ms"}, {"start": "500 us", "end": "6 ms"})
 TRAINING_OPTIONS = {"overlap": st.fixed_dictionaries({"dp": st.booleans(), "pp": st.booleans()})}
 TRANSFORMER_PARALLEL_OPTIONS = {"zero": one_of(1, 0)}
 TRANSFORMER_TRAINING_OPTIONS = {
@@ -43,13 +49,15 @@ def gpus_of(cluster):
 @st.composite
 def clusters(draw, ideal=None):
     gpus_per_node = draw(one_of(4, 2, 1, 8))
+    fabric = draw(st.fixed_dictionaries(FABRIC_OPTIONS))
+    fabric["nodes_per_pod"] = draw(one_of(None, fabric["nodes_per_leaf"], 2 * fabric["nodes_per_leaf"]))
     return {
         "gpu": draw(one_of("h100-sxm", "a100-sxm-80gb")),
         "nodes": draw(one_of(*(nodes for nodes in (4, 6, 2, 3, 8, 1) if 2 <= nodes * gpus_per_node <= 32))),
         "gpus_per_node": gpus_per_node,
-        "nvlink": {"kind": draw(one_of("switch", "mesh"))},
+        "nvlink": {"kind": draw(one_of("switch", "mesh")), "domain": gpus_per_node * draw(one_of(1, 1, 2))},
         "nic": {"per_node": gpus_per_node // draw(divisors(gpus_per_node))},
-        "fabric": draw(st.fixed_dictionaries(FABRIC_OPTIONS)),
+        "fabric": fabric,
         "ideal": draw(st.booleans()) if ideal is None else ideal,
     }
 
@@ -58,11 +66,17 @@ def faults(cluster):
     nics, fabric = cluster["nic"]["per_node"], cluster["fabric"]
     leaves = ceil(cluster["nodes"] / fabric["nodes_per_leaf"]) * (nics if fabric["kind"] == "rail" else 1)
     links = {"nic": cluster["nodes"] * nics, "nvlink": gpus_of(cluster), "uplink": leaves}
+    links |= {"pcie": gpus_of(cluster), "spine": fabric["spines"]}
+    if fabric["nodes_per_pod"]:
+        links["core"] = ceil(cluster["nodes"] / fabric["nodes_per_pod"])
     kinds = [
         {"gpu": st.integers(0, gpus_of(cluster) - 1), "slowdown": one_of(1.3, 2)},
         *({kind: st.integers(0, count - 1), "bandwidth": one_of("50%", "10%")} for kind, count in links.items()),
+        {"jitter": one_of("5%")},
+        {"nic": st.integers(0, links["nic"] - 1), "bandwidth": one_of("0%"), "end": one_of("3 ms")},
     ]
-    return st.lists(st.one_of(*map(st.fixed_dictionaries, kinds)), max_size=2)
+    lasting = st.one_of(*map(st.fixed_dictionaries, kinds))
+    return st.lists(st.builds(lambda span, fault: span | fault, SPANS, lasting), max_size=2)
 
 
 @st.composite
@@ -145,3 +159,21 @@ def scenarios(draw, workload, ideal=None):
     """A cluster, some faults, and a workload of the named kind."""
     cluster = draw(clusters(ideal))
     return {"cluster": cluster, "faults": draw(faults(cluster)), **draw(WORKLOADS[workload](cluster))}
+
+
+@st.composite
+def shared_clusters(draw, workload):
+    """Such a scenario on a cluster with two more nodes, where another job runs. Only a model's nodes are shuffled."""
+    scenario = draw(scenarios(workload))
+    cluster = scenario["cluster"]
+    cluster["nodes"] += 2
+    nodes = list(range(cluster["nodes"]))
+    *own, first, second = nodes if workload == "tasks" else draw(st.permutations(nodes))
+    gpus = [
+        node * cluster["gpus_per_node"] + gpu for node in (first, second) for gpu in range(cluster["gpus_per_node"])
+    ]
+    exchange = {"name": "exchange", draw(one_of(*COLLECTIVES)): "999 MB", "gpus": gpus}
+    timed = dict.fromkeys(("forward", "backward_input", "backward_weight"), "2 ms") | {"message": "300 MB"}
+    pipeline = {"model": {"layers": 2, "timed": timed}, "parallel": {"pp": 2}, "training": {"global_batch": len(gpus)}}
+    other = {"name": "other", "on_nodes": [first, second], **draw(one_of({"tasks": [exchange]}, pipeline))}
+    return scenario | {"on_nodes": own, "other_jobs": [other], "seed": draw(st.integers(0, 3))}
