@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationInfo
 
 from dessim.scenarios.errors import nearest, shown
 from dessim.scenarios.section import Section, key
-from dessim.scenarios.units import Fraction
+from dessim.scenarios.units import Duration, Fraction
 from dessim.scenarios.values import (
     Between,
     Choice,
