@@ -127,7 +127,7 @@ def test_a_deadlock_exits_with_3_and_keeps_old_outputs(command):
 
 @pytest.mark.parametrize("terminal", [False, True])
 def test_a_long_run_shows_progress_on_stderr(command, monkeypatch, terminal):
-    def simulate(scenario, fold, progress):
+    def simulate(scenario, fold, progress, workers):
         progress("simulating [b]", 1, 4)
         return result
 

@@ -36,6 +36,11 @@ def result(**changes):
         "links": [{"resource": "nic 3", "bytes": 25e9, "utilization": 0.25, "peak_utilization": 1.0}],
         "tasks": None,
         "experts": None,
+        "critical_path_s": {},
+        "recompute_s": {"raw": 0.0, "critical": 0.0},
+        "causes": [],
+        "what_if": None,
+        "seeds": None,
     }
     fields |= changes
     return SimpleNamespace(**fields, to_dict=lambda: fields)
