@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from dessim.advice import idle_settings
+from dessim.overrides import check_constants, tuned_gpu, tuned_stack
 from dessim.placement import place
 from dessim.scenarios import schema
 from dessim.scenarios.errors import Problem, ScenarioError, nearest
@@ -14,6 +15,7 @@ from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
 from dessim.topology.faults import check_faults, with_faults
 from dessim.workloads.cost import CostModel
+from dessim.workloads.stacks import load_stack
 from dessim.workloads.tasks import tasks_workload
 from dessim.workloads.training.job import Trainer
 from dessim.workloads.workload import Workload
@@ -31,7 +33,10 @@ class Setup:
 
 
 def set_up(scenario: schema.Scenario) -> Setup:
+    if unknown := list(check_constants(scenario.cluster.constants)):
+        raise ScenarioError(unknown)
     cluster = build_cluster(scenario.cluster, scenario.seed)
+    cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, scenario.cluster.constants))
     jobs = {"": scenario, **{f"other_jobs[{index}]": job for index, job in enumerate(scenario.other_jobs)}}
     problems = list(_check_weights(scenario))
     workloads = []
@@ -39,7 +44,7 @@ def set_up(scenario: schema.Scenario) -> Setup:
         check_faults(cluster, scenario.faults)
     for (key, job), gpus in zip(jobs.items(), place(scenario, cluster), strict=True):
         with _collecting(problems, key):
-            workloads.append(_workload(job, gpus, cluster))
+            workloads.append(_workload(job, gpus, cluster, scenario.cluster.constants))
     if problems:
         raise ScenarioError(problems)
     main, *others = workloads
@@ -57,9 +62,11 @@ def _collecting(problems: list[Problem], section: str = "") -> Iterator[None]:
         problems += (problem.under(section) for problem in error.problems)
 
 
-def _workload(job: schema.Work, gpus: Ints, cluster: Cluster) -> Workload:
+def _workload(job: schema.Work, gpus: Ints, cluster: Cluster, constants: dict[str, float]) -> Workload:
     cost = CostModel(cluster.gpu, cluster.ideal)
     if job.model and job.training:
+        stack = tuned_stack(load_stack(job.training.stack), constants)
+        cost = replace(cost, stack=stack, measured_s=job.training.operator_times)
         return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost).workload()
     return tasks_workload(job.tasks or (), gpus, cost)
 

@@ -30,6 +30,7 @@ class Kernel(NamedTuple):
     bound: Literal["compute", "memory", "launch"] = "compute"
     shape: str = ""
     component: str = ""
+    dtype: str = "bf16"  # of its arithmetic
     overload: float = 1.0  # its rows over those that balanced routing would give it
     layer: str = ""
 

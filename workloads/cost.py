@@ -1,66 +1,74 @@
-"""How long a kernel takes: its work and the GPU in, nanoseconds out."""
+"""How long a kernel takes in a training run: its burst time, slowed by constant load and by the stack."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dessim.sim.program import Kernel, to_ns
 from dessim.topology.gpu import Gpu
-from dessim.workloads.precision import ACTIVATION_BYTES
-
-
-class AttentionWork(NamedTuple):
-    """One flash attention kernel. Each of `length` queries of each head reads `keys` keys on average."""
-
-    batch: int
-    heads: int
-    kv_heads: int
-    length: float
-    keys: float
-    key_dim: int
-    value_dim: int
-
-    @property
-    def flops(self) -> float:
-        return 2 * self.batch * self.heads * self.length * self.keys * (self.key_dim + self.value_dim)
-
-    @property
-    def hbm_bytes(self) -> float:
-        width = (self.heads + self.kv_heads) * (self.key_dim + self.value_dim)
-        return self.batch * self.length * width * ACTIVATION_BYTES
-
-    def __str__(self) -> str:
-        return f"[{self.batch}, {self.length:.0f}, {self.heads}, {self.key_dim}]"
+from dessim.workloads import bursts
+from dessim.workloads.bursts import AttentionWork, Burst, GemmWork
+from dessim.workloads.precision import ACTIVATION_BYTES, is_narrow
+from dessim.workloads.stacks import Stack
 
 
 @dataclass(frozen=True)
 class CostModel:
+    """Without a stack, kernels run as they do in a benchmark."""
+
     gpu: Gpu
     ideal: bool
+    stack: Stack | None = None
+    measured_s: Mapping[str, float] = field(default_factory=dict)  # by kernel name
 
-    def gemm(self, name: str, m: float, n: float, k: float, groups: int = 1, dtype: str = "bf16") -> Kernel:
-        """`groups` products of an m x k and a k x n matrix."""
-        flops = 2 * groups * m * n * k
-        hbm_bytes = groups * (m * k + k * n + m * n) * ACTIVATION_BYTES
-        shape = (f"{groups} x " if groups > 1 else "") + f"[{m:.0f}, {n:.0f}, {k:.0f}]"
-        peaks = self.gpu.peak_flops
-        speed = self.gpu.kernels.gemm_efficiency * peaks.get(dtype, peaks["bf16"]) / peaks["bf16"]
-        return self._roofline(name, "gemm", flops, speed, hbm_bytes, shape)
+    def gemm(
+        self,
+        name: str,
+        m: float,
+        n: float,
+        k: float,
+        groups: int = 1,
+        dtype: str = "bf16",
+        result_bytes: float = ACTIVATION_BYTES,
+        waves: int = 1,
+    ) -> Kernel:
+        """`groups` products of an m x k and a k x n matrix. In `waves`, each part must fill the GPU by itself."""
+        work = GemmWork(m, n, k, groups, dtype, result_bytes)
+        part = bursts.gemm(self.gpu, work._replace(m=m * min(groups / waves, 1), groups=max(groups // waves, 1)))
+        burst = part._replace(busy_s=part.busy_s * max(waves, groups / max(groups // waves, 1)))
+        speed = 1.0
+        if self.stack:
+            sustained = self.gpu.sustained
+            clock = sustained.sustained_narrow_gemm if is_narrow(dtype) else sustained.sustained_gemm
+            speed = self.stack.constants.gemm_speed * (clock if burst.bound == "compute" else 1)
+        return self._kernel(
+            Kernel(name, "gemm", 0, work.flops, work.hbm_bytes, shape=str(work), dtype=dtype), burst, speed
+        )
 
     def attention(self, name: str, work: AttentionWork, backward: bool = False) -> Kernel:
-        # The backward computes the scores again: 2.5 times the forward's FLOPs, of which 2 are the model's.
-        efficiency = self.gpu.kernels.attention_efficiency * (2 / 2.5 if backward else 1)
-        flops, hbm_bytes = work.flops * (1 + backward), work.hbm_bytes * (1 + backward)
-        return self._roofline(name, "attention", flops, efficiency, hbm_bytes, str(work))
-
-    def streaming(self, name: str, kind: str, hbm_bytes: float, shape: str = "") -> Kernel:
-        """A kernel that only reads and writes memory."""
-        return self._roofline(name, kind, 0, 1, hbm_bytes, shape)
-
-    def _roofline(self, name: str, kind: str, flops: float, efficiency: float, hbm_bytes: float, shape: str) -> Kernel:
-        gpu = self.gpu
-        compute_s = flops / (gpu.peak_flops["bf16"] * gpu.compute_scale * efficiency)
-        memory_s = hbm_bytes / (gpu.hbm_bandwidth * gpu.kernels.hbm_efficiency)
-        time_s = max(compute_s, memory_s) + (0 if self.ideal else gpu.kernels.kernel_latency_s)
-        return Kernel(
-            name, kind, to_ns(time_s), flops, hbm_bytes, "compute" if compute_s > memory_s else "memory", shape
+        """The backward counts twice the forward's FLOPs; the scores that it computes again are not the model's."""
+        speed = 1.0
+        if self.stack:
+            sustained = self.gpu.sustained
+            speed = sustained.sustained_attention * (sustained.flash2_speed if self.stack.flash_attention == 2 else 1)
+        kernel = Kernel(
+            name, "attention", 0, work.flops * (1 + backward), work.hbm_bytes * (1 + backward), shape=str(work)
         )
+        return self._kernel(kernel, bursts.attention(self.gpu, work, backward), speed)
+
+    def streaming(self, name: str, kind: str, hbm_bytes: float, shape: str = "", variant: str = "") -> Kernel:
+        """A kernel that only reads and writes memory. `hbm_bytes` is what it would move if fully fused."""
+        speed = 1.0
+        if self.stack:
+            hbm_bytes *= self.stack.passes.get(variant or kind, 1)
+            speed = self.stack.constants.streaming_speed
+        return self._kernel(
+            Kernel(name, kind, 0, 0, hbm_bytes, shape=shape), bursts.streaming(self.gpu, hbm_bytes), speed
+        )
+
+    def also_saved(self, variant: str) -> float:
+        """The intermediate tensors that an unfused operator saves, over the size of its input."""
+        return self.stack.saves.get(variant, 0) if self.stack else 0
+
+    def _kernel(self, kernel: Kernel, burst: Burst, speed: float) -> Kernel:
+        time_s = burst.busy_s / speed + (0 if self.ideal else burst.latency_s)
+        return kernel._replace(duration_ns=to_ns(self.measured_s.get(kernel.name, time_s)), bound=burst.bound)

@@ -28,10 +28,12 @@ def issue(node: Node, site: Site) -> Issued:
     to_input = [*node.after.backward, *effect.input_gradient]
     to_weight = [*effect.weight_gradient]
     backward = [*to_input, *gather, *to_weight, *leave]
-    if site.training.overlap.tp and node.operator.kind == "linear" and site.mesh.tp > 1:
-        piece, tp = _piece(node, site), site.mesh.tp
+    linear, tp = node.operator.kind == "linear", site.mesh.tp
+    if linear and tp > 1 and site.training.overlap.tp:
+        piece = _piece(node, site)
         forward = _in_pieces(arrive, piece.forward, node.after.forward, tp) or forward
         to_input = _in_pieces(node.after.backward, piece.input_gradient, [], tp) or to_input
+    if linear and (site.training.overlap.tp or (site.cost.stack and site.cost.stack.overlaps_tp_backward)):
         backward = [*_beside(gather, to_input), *_beside(leave, to_weight)]
     return Issued(forward, backward, [*to_input, *leave], [*gather, *to_weight])
 

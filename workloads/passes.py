@@ -7,6 +7,7 @@ from itertools import groupby
 from dessim.sim.program import Allocation, Kernel
 from dessim.workloads.experts.dispatch import in_waves
 from dessim.workloads.experts.overlap import beside_dispatch
+from dessim.workloads.host import with_launch_gaps
 from dessim.workloads.issue import gathers_again, issue
 from dessim.workloads.operators.base import Parameter
 from dessim.workloads.sharding import Node, ShardedLayer
@@ -30,8 +31,9 @@ def lower(sharded: ShardedLayer, recompute: Collection[str]) -> Passes:
     copies = [
         Allocation("weights", node.operator.component, round(node.effect.resident_bytes)) for node in sharded.nodes
     ]
+    steps = {"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}
     return Passes(
-        {"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}, sharded.parameters, copies
+        {kind: with_launch_gaps(own, sharded.site) for kind, own in steps.items()}, sharded.parameters, copies
     )
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from dessim.scenarios.errors import Problem
-from dessim.workloads.cost import AttentionWork, CostModel
+from dessim.workloads.bursts import AttentionWork
+from dessim.workloads.cost import CostModel
 from dessim.workloads.layout import Axis, Layout, Need, Tensor
 from dessim.workloads.operators.base import Effect, Operator, Parameter
 from dessim.workloads.precision import ACTIVATION_BYTES
@@ -60,6 +61,8 @@ class Attention(Operator):
             forward=list(self._ring(one.forward, [block_bytes] * (rounds - 1), rounds)),
             # The blocks go round again, and their gradients follow one round behind, all the way home.
             input_gradient=list(self._ring(one.input_gradient, _backward_hops(block_bytes, rounds), rounds)),
+            # Under Ulysses only the swapped-back output is kept, by the projection that reads it.
+            saves_output=one.saves_output and not output.layout.by_heads,
             saves_bytes=one.saves_bytes * (rounds if site.training.attention == "unfused" else 1),
             scratch_bytes=one.scratch_bytes + 2 * block_bytes * (rounds > 1),
         )

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Literal
 
 from dessim.scenarios.errors import Problem
 from dessim.workloads.layout import Axis, Layout, Need, Placement, Tensor
 from dessim.workloads.mesh import divisors_near
 from dessim.workloads.operators.base import Effect, Operator, Parameter
-from dessim.workloads.precision import is_narrow
+from dessim.workloads.precision import ACTIVATION_BYTES, is_narrow
 from dessim.workloads.reshard import cast_kernel
 from dessim.workloads.site import Site
+from dessim.workloads.steps import Step
 
 _MAY_REPEAT = ("keys", "values")  # with fewer of these heads than ranks, each rank holds a whole one
 _GIVES: dict[str, Placement] = {"column": "features", "row": "partial"}
@@ -46,11 +48,25 @@ class Linear(Operator):
         weight = Parameter(self.component, k, n, groups, layout.tp == "seq", split, self.shared_as)
         bias = Parameter(self.component, n * self.bias, 1, groups, layout.tp == "seq")
         cast = [cast_kernel(f"{self.name} grad", output, dtype, site)] if is_narrow(dtype) else []
+        waves = site.load.waves if site.load and layout.at_experts else 1
+        gemm = partial(site.cost.gemm, groups=groups, dtype=dtype, waves=waves)
+        to_weight: list[Step] = []
+        if self.bias:
+            to_weight.append(site.cost.streaming(f"{self.name} bias grad", "add", site.size_bytes(output)))
+        buffer_bytes = 2 * site.formats.gradient_bytes(self.component)  # read and written
+        if site.cost.stack and not site.cost.stack.fuses_accumulation:
+            moved = weight.elements * (ACTIVATION_BYTES + buffer_bytes)
+            to_weight += [
+                gemm(f"{self.name} wgrad", k, n, m),
+                site.cost.streaming(f"{self.name} accumulate", "add", moved),
+            ]
+        else:
+            to_weight.append(gemm(f"{self.name} wgrad", k, n, m, result_bytes=buffer_bytes))
         return Effect(
             output,
-            forward=[site.cost.gemm(self.name, m, n, k, groups, dtype)],
-            input_gradient=[*cast, site.cost.gemm(f"{self.name} dgrad", m, k, n, groups, dtype)],
-            weight_gradient=[site.cost.gemm(f"{self.name} wgrad", k, n, m, groups, dtype)],
+            forward=[gemm(self.name, m, n, k)],
+            input_gradient=[*cast, gemm(f"{self.name} dgrad", m, k, n)],
+            weight_gradient=to_weight,
             parameters=[weight, bias] if self.bias else [weight],
             resident_bytes=weight.elements * site.formats.copy_bytes(self.component),
             saves_inputs=True,

@@ -15,11 +15,13 @@ STATISTIC_BYTES = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Pointwise(Operator):
-    def kernels(self, site: Site, tensor: Tensor, forward_bytes: float, backward_bytes: float) -> list[list[Step]]:
+    def kernels(
+        self, site: Site, tensor: Tensor, forward_bytes: float, backward_bytes: float, variant: str = ""
+    ) -> list[list[Step]]:
         """The forward's steps and the backward's."""
         shape = shape_of(tensor, site)
         return [
-            [site.cost.streaming(name, self.kind, size_bytes, shape)] if size_bytes else []
+            [site.cost.streaming(name, self.kind, size_bytes, shape, variant)] if size_bytes else []
             for name, size_bytes in ((self.name, forward_bytes), (f"{self.name} grad", backward_bytes))
         ]
 
@@ -49,8 +51,10 @@ class Norm(Pointwise):
         widths = [axis.size for axis in source.features if axis.name in self.heads] or [width_of(source.features)]
         statistics_bytes = size_bytes / ACTIVATION_BYTES / widths[0] * STATISTIC_BYTES * (1 + self.bias)
         scale = Parameter(self.component, sum(widths), 1, 1 + self.bias, source.layout.tp != "replicated")
-        forward, backward = self.kernels(site, source, 2 * size_bytes, 3 * size_bytes)
-        return Effect(source, forward, backward, parameters=[scale], saves_inputs=True, saves_bytes=statistics_bytes)
+        variant = "norm" if self.bias else "rms_norm"
+        forward, backward = self.kernels(site, source, 2 * size_bytes, 3 * size_bytes, variant)
+        saves_bytes = statistics_bytes + site.cost.also_saved(variant) * size_bytes
+        return Effect(source, forward, backward, parameters=[scale], saves_inputs=True, saves_bytes=saves_bytes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,8 +82,9 @@ class Activation(Pointwise):
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
         output = replace(inputs[0], features=self.features)
         read, written = sum(map(site.size_bytes, inputs)), site.size_bytes(output)
-        forward, backward = self.kernels(site, output, read + written, 2 * read + written)
-        return Effect(output, forward, backward, saves_inputs=True)
+        variant = "gated_activation" if read > written else "activation"
+        forward, backward = self.kernels(site, output, read + written, 2 * read + written, variant)
+        return Effect(output, forward, backward, saves_inputs=True, saves_bytes=site.cost.also_saved(variant) * read)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from dessim.workloads.cost import AttentionWork
+from dessim.workloads.bursts import AttentionWork
 from dessim.workloads.layout import Axis, Layout, Need, Tensor
 from dessim.workloads.operators.attention import Attention, mean_reach
 from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_of

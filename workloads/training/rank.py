@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from dessim.sim.program import Program, Task
+from dessim.sim.program import Allocation, Program, Task
 from dessim.topology.collective import Collective
 from dessim.workloads.experts.overlap import take_turns
+from dessim.workloads.precision import ACTIVATION_BYTES
 from dessim.workloads.schedules.actions import Action
 from dessim.workloads.steps import Exchange, Launch, Mark, Step, Wait
 from dessim.workloads.training.assembly import Assembler, Fragment, Lane
@@ -51,7 +52,7 @@ class RankBuilder:
 
     def build(self) -> Program:
         own = (held for unit in self.units for held in unit.passes.resident)
-        resident = (*own, *self.replicas.resident(), *self.optimizer.resident())
+        resident = (*own, self._workspace(), *self.replicas.resident(), *self.optimizer.resident())
         program = Program(f"stage {self.rank}", resident=resident)
         arrivals = self._post_receives(program)
         launched: dict[Hashable, int] = {}
@@ -68,6 +69,12 @@ class RankBuilder:
             fragments[variants].append_to(program, launched, [action.microbatch for action in slot])
         self._outside(list(update(self.job, self.replicas, self.optimizer))).append_to(program, launched, [-1])
         return program
+
+    def _workspace(self) -> Allocation:
+        """Autograd needs a 16-bit gradient for every weight. The layers' weights of one shape share a buffer for it."""
+        parameters = (each for unit in self.units for each in unit.passes.parameters)
+        shapes = {(each.rows, each.columns) for each in parameters if each.component not in ("embedding", "head")}
+        return Allocation("buffers", "workspace", sum(rows * columns for rows, columns in shapes) * ACTIVATION_BYTES)
 
     def _post_receives(self, program: Program) -> dict[tuple[str, int, int], int]:
         """A receive is always ready, so that a send starts as soon as its data is."""

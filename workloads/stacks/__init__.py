@@ -1,0 +1,36 @@
+"""Training software. `stacks.yaml` says what each does; `fitted.yaml` holds what whole runs say of its speed."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from dessim.topology.gpu import read_data
+
+FITTED = Path(__file__).with_name("fitted.yaml")
+
+
+@dataclass(frozen=True)
+class StackConstants:
+    gemm_speed: float = 1.0  # relative to the GPU's sustained speed
+    streaming_speed: float = 1.0  # of memory-bound kernels, relative to well-written ones
+    launch_s: float = 20e-6  # the host's time to issue one operator
+    routing_stall_s: float = 200e-6  # while the host reads the token counts of an MoE layer
+    expert_launch_s: float = 10e-6  # after that, for each local expert's GEMM
+    step_overhead_s: float = 10e-3  # data loading, logging and the checks of a step
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    flash_attention: int  # the generation of its kernels
+    fuses_accumulation: bool  # a weight gradient's GEMM adds straight into the gradient buffer
+    overlaps_tp_backward: bool  # a linear layer's backward collectives always run beside its other GEMM
+    passes: dict[str, float] = field(default_factory=dict)  # HBM traffic over a fused kernel's, by kind of operator
+    saves: dict[str, float] = field(default_factory=dict)  # further saved tensors over its input, by kind of operator
+    constants: StackConstants = field(default_factory=StackConstants)
+
+
+@cache
+def load_stack(name: str) -> Stack:
+    facts, fitted = read_data(Path(__file__).with_name("stacks.yaml")), read_data(FITTED)
+    return Stack(name, **facts[name], constants=StackConstants(**fitted.get(name, {})))

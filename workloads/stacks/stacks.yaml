@@ -1,0 +1,29 @@
+# What each stack fuses and saves. The figures count the tensors that its separate kernels read, write and keep.
+
+# Transformer Engine: fused norms, rotary, SwiGLU and casts, and cuDNN attention. The loss takes several FP32 passes.
+megatron-core:
+  flash_attention: 3
+  fuses_accumulation: true
+  overlaps_tp_backward: true
+  passes: {loss: 1.5, top_k: 3}
+
+# Megatron-LM before Transformer Engine: Apex norms, and scripted bias, GELU and dropout.
+megatron-legacy:
+  flash_attention: 2
+  fuses_accumulation: true
+  overlaps_tp_backward: true
+  passes: {norm: 1.5, rotary: 4, loss: 2, top_k: 3, permute: 2}
+
+# One kernel for each arithmetic step. RMSNorm and rotary are half a dozen each, partly in FP32.
+torch-eager:
+  flash_attention: 2
+  fuses_accumulation: false
+  overlaps_tp_backward: false
+  passes: {rms_norm: 7, norm: 1.5, rotary: 6, gated_activation: 1.7, loss: 1.5, top_k: 3, permute: 2, cast: 2}
+  saves: {rms_norm: 2, gated_activation: 0.5}
+
+# Inductor fuses each run of pointwise operators.
+torch-compile:
+  flash_attention: 2
+  fuses_accumulation: false
+  overlaps_tp_backward: false
