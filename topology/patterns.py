@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from dessim.topology.cluster import IN, OUT
 from dessim.topology.collective import Floats, Group, Ints
 from dessim.topology.exchange import exchange
 from dessim.topology.routes import Loads
@@ -82,6 +83,46 @@ class Ring:
         stops.across(loads, leaving)
         stops.around(loads, 1 - leaving)
         return stops.largest(leaving)
+
+
+def tree_crossings(domains: Ints | int) -> Ints:
+    """The bytes that leave the busiest domain of a double binary tree for each byte reduced."""
+    return np.asarray(np.minimum(domains - 1, 2))
+
+
+def _between_domains(loads: Loads, stops: Stops, ranks: int) -> Floats:
+    """Load the tree that joins a lane's domains, split over their NICs as rings are.
+
+    Every domain carries the busiest one's load, to its neighbour: domains stay alike, so large clusters still fold.
+    """
+    domains = (stops.position == 0).reshape(-1, ranks).sum(axis=1).repeat(ranks)
+    leaving = stops.exit_share * tree_crossings(domains)
+    stops.across(loads, leaving)
+    return stops.largest(leaving)
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A byte is reduced along a chain in each domain and up a tree of domains, and comes back the same way."""
+
+    def load(self, loads: Loads, group: Group) -> Floats:
+        stops = Stops.of(group, loads.cluster.domain)
+        stops.around(loads, 2 * (1 - 1 / stops.size))
+        return _between_domains(loads, stops, group.ranks)
+
+
+@dataclass(frozen=True)
+class InSwitch:
+    """NVLS: each GPU sends a byte to the switch, gets its share of the sum, and has the switch multicast that share.
+
+    Between the two, the shares cross a tree of domains.
+    """
+
+    def load(self, loads: Loads, group: Group) -> Floats:
+        stops = Stops.of(group, loads.cluster.domain)
+        for direction in (OUT, IN):
+            loads.add(stops.owner, loads.cluster.tiers["nvlink"].link(stops.gpu, direction), 1 + 1 / stops.size)
+        return _between_domains(loads, stops, group.ranks)
 
 
 @dataclass(frozen=True)

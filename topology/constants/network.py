@@ -5,14 +5,39 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class NetworkConstants:
-    """How close collectives come to the links' rates."""
+    """How close collectives come to the links' rates. The defaults are where the fit starts."""
 
+    # Payload over the data sheet's rate. Every other efficiency is a fraction of what these leave.
     nvlink_efficiency: float = 0.8
-    nic_efficiency: float = 0.92
+    nic_efficiency: float = 0.95
     pcie_efficiency: float = 0.8
-    base_latency_s: float = 8e-6
-    nvlink_hop_s: float = 1e-6
-    nic_hop_s: float = 4e-6
+
     collective_sms: float = 16
-    # What each of DeepEP's SMs delivers. Across nodes, half of them forward.
-    dispatch_bytes_per_sm_s: float = 20e9
+    base_latency_s: float = 6e-6  # to launch any transfer
+
+    # NCCL's protocols on NVLink. LL puts a flag in every 8 bytes and LL128 in every 128; Simple fences whole buffers.
+    ll_efficiency: float = 0.3
+    ll128_efficiency: float = 0.8
+    ll_hop_s: float = 0.7e-6
+    ll128_hop_s: float = 1.5e-6
+    simple_hop_s: float = 4e-6
+    ll128_fill_s: float = 5e-6  # to fill and drain the pipeline of chunks
+    simple_fill_s: float = 25e-6
+
+    # A kernel also copies its rank's own share, at this fraction of the cost of sending it. Small groups feel it most.
+    ring_copy_cost: float = 0.3
+    exchange_copy_cost: float = 0.3
+    exchange_nvlink_efficiency: float = 0.95  # all-to-alls have fewer channels to each peer than a ring
+
+    nvls_efficiency: float = 0.0  # zero where the switch cannot reduce
+    nvls_latency_s: float = 40e-6
+
+    nic_hop_s: float = 4e-6  # what a hop between domains adds to the protocol's own
+    nic_peer_s: float = 4e-6  # the proxy thread serves an all-to-all's remote peers one after another
+    exchange_nic_efficiency: float = 0.92  # of sends and all-to-alls
+    relay_efficiency: float = 0.9  # of NVLink, in a ring that also feeds NICs
+    tree_efficiency: float = 0.85  # a tree's inner ranks serve three neighbours
+
+    dispatch_bytes_per_sm_s: float = 20e9  # what each of DeepEP's SMs delivers. Across nodes, half of them forward
+    dispatch_latency_s: float = 40e-6
+    dispatch_notify_s: float = 80e-6  # across nodes, ranks first tell each other their token counts
