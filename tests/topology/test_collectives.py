@@ -1,0 +1,149 @@
+"""Patterns against loads counted by hand or pair by pair, and plans against simulated times."""
+
+from dataclasses import replace
+from itertools import permutations
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx, mark
+
+import dessim
+from dessim.topology.algorithms import plan
+from dessim.topology.cluster import IN, OUT, Cluster
+from dessim.topology.collective import Collective, Group
+from dessim.topology.gpu import load_gpu
+from dessim.topology.patterns import AllToAll, InSwitch, Ring, Tree
+from dessim.topology.routes import Loads
+from dessim.topology.tokens import Choice, Tokens
+
+GIB = 2**30
+
+
+def cluster_of(nodes, name="h100-sxm", **changes):
+    gpu = load_gpu(name)
+    return replace(Cluster(gpu, nodes, 8, gpu.nvlink_bandwidth, 8, gpu.mesh, gpu.nic_bandwidth, 8, True, 32), **changes)
+
+
+def group_of(gpus):
+    return Group("g", np.array(gpus).reshape(1, 1, -1))
+
+
+def planned(cluster, op, size_bytes, **more):
+    return plan(cluster, Collective(op, size_bytes, group_of(range(cluster.gpus)), "dp", **more))
+
+
+def per_link(loads):
+    _, link, amount = loads.columns()
+    return np.bincount(link, amount, len(loads.cluster.nominal))
+
+
+def loads_of(cluster, pattern, gpus):
+    loads = Loads(cluster)
+    pattern.load(loads, group_of(gpus))
+    return per_link(loads)
+
+
+def simulated_s(cluster, op, size_bytes, ranks):
+    task = {"name": "c", op: f"{size_bytes} B", "gpus": f"0-{ranks - 1}"}
+    return dessim.simulate(dessim.load({"cluster": cluster, "tasks": [task]})).step_time_s
+
+
+@st.composite
+def clusters(draw):
+    return cluster_of(
+        8,
+        gpus_per_node=4,
+        domain=draw(st.sampled_from([2, 4, 8])),
+        mesh=draw(st.booleans()),
+        nics_per_node=draw(st.sampled_from([1, 2, 4])),
+        rail=draw(st.booleans()),
+        nodes_per_leaf=draw(st.sampled_from([2, 4])),
+        nodes_per_pod=draw(st.sampled_from([None, 4])),
+        ecmp=draw(st.booleans()),
+        queue_pairs=draw(st.integers(1, 2)),
+    )
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(clusters(), st.lists(st.integers(0, 31), min_size=2, unique=True))
+def test_all_to_all_sums_equal_routing_pair_by_pair(cluster, gpus):
+    source, target = np.array(list(permutations(gpus, 2))).T
+    pairs = Loads(cluster)
+    pairs.connect(np.zeros_like(source), source, target, np.full(len(source), 1 / len(gpus)))
+    np.testing.assert_allclose(loads_of(cluster, AllToAll(), gpus), per_link(pairs), atol=1e-9)
+
+
+@mark.parametrize(
+    "pattern, nodes, nvlink, nic",
+    [
+        (Ring(), 1, 1, 0),
+        (Ring(), 4, 7 / 8, 1 / 8),
+        (Tree(), 2, 14 / 8, 1 / 8),
+        (Tree(), 8, 14 / 8, 2 / 8),
+        (InSwitch(), 1, 9 / 8, 0),
+        (InSwitch(), 8, 9 / 8, 2 / 8),
+    ],
+)
+def test_every_gpu_carries_the_load_counted_by_hand(pattern, nodes, nvlink, nic):
+    cluster = cluster_of(nodes)
+    loads, gpus = loads_of(cluster, pattern, range(cluster.gpus)), np.arange(cluster.gpus)
+    for direction in (OUT, IN):
+        assert loads[cluster.tiers["nvlink"].link(gpus, direction)] == approx(nvlink)
+        assert loads[cluster.tiers["nic"].link(gpus, direction)] == approx(nic)
+
+
+@mark.parametrize(
+    "name, nodes, algorithm, size_bytes, pattern",
+    [
+        ("h100-sxm", 1, "auto", 4 * GIB, InSwitch()),
+        ("h100-sxm", 2, "auto", 4 * GIB, InSwitch()),
+        ("h100-sxm", 1, "auto", 1024, Ring()),
+        ("h100-sxm", 1, "ring", 4 * GIB, Ring()),
+        ("h100-sxm", 1, "tree", 4 * GIB, Tree()),
+        ("h100-sxm", 1, "nvls", 1024, InSwitch()),
+        ("a100-sxm-80gb", 256, "auto", 2**20, Tree()),
+        ("a100-sxm-80gb", 1, "nvls", 4 * GIB, Ring()),
+        ("mi300x", 1, "nvls", 4 * GIB, Ring()),
+    ],
+)
+def test_the_algorithm_of_an_all_reduce(name, nodes, algorithm, size_bytes, pattern):
+    assert planned(cluster_of(nodes, name, algorithm=algorithm), "all_reduce", size_bytes).pattern == pattern
+
+
+def test_an_ideal_cluster_runs_plain_rings_without_latency():
+    how = planned(cluster_of(2, ideal=True, algorithm="nvls"), "all_reduce", 16)
+    assert (how.pattern, how.size_bytes, how.latency_s, how.top_rate) == (Ring(), 30, 0, np.inf)
+
+
+@mark.parametrize("op", ["all_reduce", "all_gather", "all_to_all"])
+@mark.parametrize("name, nodes", [("h100-sxm", 1), ("h100-sxm", 4), ("a100-sxm-80gb", 4), ("mi300x", 2)])
+def test_the_estimate_is_the_time_on_a_quiet_cluster(op, name, nodes):
+    for size_bytes in (2**20, GIB):
+        estimate_s = planned(cluster_of(nodes, name), op, size_bytes).time_s
+        assert simulated_s({"gpu": name, "nodes": nodes}, op, size_bytes, 8 * nodes) == approx(estimate_s, rel=0.02)
+
+
+@mark.parametrize("nodes, busbw", [(1, 482e9), (2, 487e9)])
+def test_in_switch_reduction_reaches_the_published_bus_bandwidth(nodes, busbw):
+    """From xxrjun/nccl-tests-cluster and aws-samples/awsome-distributed-training; both are above NVLink's 450 GB/s."""
+    ranks = 8 * nodes
+    time_s = simulated_s({"gpu": "h100-sxm", "nodes": nodes}, "all_reduce", 16 * GIB, ranks)
+    assert 16 * GIB * 2 * (ranks - 1) / ranks / time_s == approx(busbw, rel=0.05)
+
+
+def test_a_ring_through_two_nics_a_node_is_twice_as_fast():
+    one, two = (planned(cluster_of(4, nics_per_node=nics), "all_gather", 16 * GIB).time_s for nics in (1, 2))
+    assert one / two == approx(2, rel=0.01)
+
+
+def test_latency_grows_with_the_logarithm_of_the_nodes():
+    small, middle, large = (planned(cluster_of(nodes), "all_reduce", 8).latency_s for nodes in (16, 128, 1024))
+    assert large - middle == approx(middle - small)
+    assert small < large < 1e-3
+
+
+def test_deepep_on_few_sms_is_bound_by_them():
+    tokens = Tokens((1 / 8,) * 8, Choice(256, 8))
+    two, four = (planned(cluster_of(1), "all_to_all", GIB, tokens=tokens, sms=sms).time_s for sms in (2, 4))
+    assert two / four == approx(2, rel=0.01)
