@@ -335,6 +335,33 @@ def _schema(_: Namespace) -> None:
     print(_as_json(json_schema()))
 
 
+def _validate_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--source", metavar="NAME", type=str.lower, action="append", help="only this source's runs")
+    parser.add_argument("--json", metavar="FILE", help="write the comparison as JSON; - prints it in place of the text")
+    parser.add_argument("--workers", metavar="N", type=_count, help="processes for the runs (default: cores)")
+
+
+def _validate(args: Namespace) -> None:
+    from dessim.validation.report import as_text, report
+    from dessim.validation.runs import predict, published_runs
+
+    entries = published_runs()
+    known = dict.fromkeys(entry["source"] for entry in entries)
+    for name in args.source or ():
+        if name not in known:
+            raise UsageError(f"no source is named {shown(name)}.{nearest(name, known)}")
+    entries = [entry for entry in entries if entry["source"] in (args.source or known)]
+    json_path = None if args.json in (None, STDOUT) else Path(args.json)
+    if json_path:
+        check_writable(json_path)
+
+    with _progress_bar() as progress:
+        found = report(entries, predict(entries, args.workers, progress))
+    if json_path:
+        write_together({json_path: lambda draft: draft.write_text(_as_json(found) + "\n", encoding="utf-8")})
+    print(_as_json(found) if args.json == STDOUT else as_text(found))
+
+
 def _as_json(data: object) -> str:
     return json.dumps(data, indent=2)
 
@@ -345,4 +372,5 @@ COMMANDS = {
     "list": Command("list the GPUs, models, schedules and examples", _list, _list_arguments),
     "init": Command("print an example scenario to start from", _init, _init_arguments),
     "schema": Command("print the scenario's JSON Schema, for editors", _schema),
+    "validate": Command("simulate published runs, and print predicted beside measured", _validate, _validate_arguments),
 }

@@ -1,0 +1,1 @@
+"""Published training runs, and how far the simulation is from them."""
