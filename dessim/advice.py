@@ -1,14 +1,18 @@
-"""Warnings about settings that cannot affect their scenario."""
+"""Warnings about settings that cannot affect their scenario, and about GPUs that are little known."""
 
 from collections.abc import Iterator
 
 from pydantic import BaseModel
 
+from dessim.scenarios.errors import nearest, shown
 from dessim.scenarios.schema import Model, Parallel, Routing, Scenario, Training
 from dessim.sim.program import Job
 from dessim.topology.cluster import Cluster
+from dessim.topology.gpu import Gpu
 
 Rule = tuple[bool, str, list[str]]  # when it holds, why, and the keys that it makes idle
+
+CONSTANT_KINDS = ("kernels", "network", "sustained")
 
 
 def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
@@ -26,10 +30,11 @@ def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
             if holds and _is_changed(scenario, key) and not any(key.startswith(f"{idle}.") for idle in reasons):
                 reasons.setdefault(key, reason)
     warnings = [f"{key} has no effect: {reason}" for key, reason in reasons.items()]
-    warnings += _idle_faults(scenario, cluster)
-    if unverified := cluster.gpu.unverified:
-        warnings.append(f"these figures of the {cluster.gpu.name} preset are unverified: {', '.join(unverified)}")
-    return warnings
+    return [*warnings, *_idle_faults(scenario, cluster), *_idle_operator_times(scenario, job), *_doubts(cluster.gpu)]
+
+
+def calibration_of(gpu: Gpu) -> dict[str, str]:
+    return {kind: "borrowed" if kind in gpu.borrowed else "measured" for kind in CONSTANT_KINDS}
 
 
 def is_random(scenario: Scenario) -> bool:
@@ -55,11 +60,31 @@ def _idle_faults(scenario: Scenario, cluster: Cluster) -> Iterator[str]:
                 yield f"faults[{index}] has no effect: {reason}"
 
 
+def _idle_operator_times(scenario: Scenario, job: Job) -> Iterator[str]:
+    model, training = scenario.model, scenario.training
+    if not (model and training and training.operator_times) or model.timed:
+        return
+    kernels = (kernel for program in job.programs for task in program.distinct for kernel in task.kernels)
+    known = sorted({kernel.name for kernel in kernels if kernel.kind != "launch"})
+    for name in training.operator_times:
+        if name not in known:
+            yield f"training.operator_times: no kernel is named {shown(name)}.{nearest(name, known)}"
+
+
+def _doubts(gpu: Gpu) -> Iterator[str]:
+    if gpu.unverified:
+        yield f"these figures of the {gpu.name} preset are unverified: {', '.join(gpu.unverified)}"
+    if "measured" not in calibration_of(gpu).values():
+        yield f"{gpu.name} is not calibrated: all its constants are borrowed from another GPU, so its times are rough"
+
+
 def _is_one_pod(cluster: Cluster) -> bool:
     return cluster.nodes <= (cluster.nodes_per_pod or cluster.nodes)
 
 
 def _cluster_rules(cluster: Cluster) -> Iterator[Rule]:
+    yield cluster.ideal, "an ideal cluster uses the textbook algorithms", ["cluster.algorithm"]
+    yield cluster.ideal, "an ideal cluster has no launch cost", ["training.cuda_graphs"]
     one_domain = cluster.gpus <= cluster.domain
     yield one_domain, "all GPUs are in one NVLink domain", ["cluster.fabric"]
     one_leaf = cluster.nodes <= cluster.nodes_per_leaf
@@ -96,6 +121,9 @@ def _timed_rules(model: Model) -> Iterator[Rule]:
     training = [
         "precision",
         "attention",
+        "stack",
+        "cuda_graphs",
+        "operator_times",
         "optimizer",
         "decoder_seq_len",
         "overlap.dp",

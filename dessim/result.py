@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dessim import frames
+from dessim.advice import calibration_of
 from dessim.files import atomic_write
 from dessim.footprint import memory_of
 from dessim.preparation import Setup
@@ -51,6 +52,7 @@ class Result:
     memory: dict[str, Any]
     experts: dict[str, float] | None
     tasks: dict[str, dict[str, float]] | None
+    calibration: dict[str, str]
     warnings: list[str]
     what_if: dict[str, "Result"] | None = None
     seeds: dict[str, Any] | None = None
@@ -87,6 +89,7 @@ class Result:
             memory=memory_of(setup),
             experts=workload.experts,
             tasks=_task_times(workload.named_tasks, timeline) if workload.named_tasks else None,
+            calibration=calibration_of(setup.cluster.gpu),
             warnings=setup.warnings,
             _critical_gpus=path.gpus(),
             _busiest_links=links.busiest(timeline),

@@ -43,6 +43,8 @@ def _headline(result: "Result") -> list[str]:
     if result.parameters and result.active_parameters:
         rows["Parameters"] = f"{_count(result.parameters)}, {_count(result.active_parameters)} active per token"
     rows["GPUs"] = f"{result.gpus:,}, simulated as {result.simulated_gpus:,}"
+    if borrowed := [kind for kind, state in result.calibration.items() if state == "borrowed"]:
+        rows["Constants"] = f"not measured on this GPU: {', '.join(borrowed)}"
     return [_printable(result.description), *(f"  {label:<12}{text}" for label, text in rows.items())]
 
 

@@ -40,6 +40,7 @@ def result(**changes):
         "recompute_s": {"raw": 0.0, "critical": 0.0},
         "causes": [],
         "what_if": None,
+        "calibration": {"kernels": "measured"},
         "seeds": None,
     }
     fields |= changes

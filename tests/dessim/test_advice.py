@@ -1,0 +1,52 @@
+import pytest
+import yaml
+
+import dessim
+from dessim.examples import example_text
+from dessim.summary import summarize
+
+JOB = {
+    "cluster": {"gpu": "h100-sxm", "nodes": 1},
+    "model": {"preset": "llama3-8b", "layers": 2},
+    "training": {"seq_len": 1024, "global_batch": 8},
+}
+
+
+def simulate(*edits, job=JOB):
+    return dessim.simulate(dessim.load(job, edits))
+
+
+def test_a_gpu_that_nobody_measured_is_marked():
+    result = simulate("cluster.gpu=ascend-910b")
+    assert result.to_dict()["calibration"] == dict.fromkeys(["kernels", "network", "sustained"], "borrowed")
+    assert any("ascend-910b is not calibrated" in warning for warning in result.warnings)
+    assert "not measured on this GPU: kernels, network, sustained" in summarize(result)
+
+
+def test_a_gpu_with_some_measurements_gets_no_warning():
+    result = simulate("cluster.gpu=h200")
+    assert (result.calibration["kernels"], result.warnings) == ("measured", [])
+
+
+def test_an_operator_time_counts_or_is_reported():
+    timed, mistyped = (simulate(f"training.operator_times={{{name}: 1 s}}") for name in ("mlp_up", "mlp_upp"))
+    assert timed.step_time_s > 2 and timed.warnings == []
+    assert mistyped.warnings == ["training.operator_times: no kernel is named 'mlp_upp'. Did you mean mlp_up?"]
+
+
+@pytest.mark.parametrize("edit", ["cluster.algorithm=tree", "training.cuda_graphs=full"])
+def test_what_an_ideal_cluster_ignores(edit):
+    result = simulate("cluster.ideal=true", edit)
+    assert result.step_time_s == simulate("cluster.ideal=true").step_time_s
+    assert [warning.split()[0] for warning in result.warnings] == [edit.split("=")[0]]
+    assert simulate(edit).warnings == []
+
+
+@pytest.mark.parametrize("edit", ["stack=torch-eager", "cuda_graphs=full", "operator_times={mlp_up: 1 s}"])
+def test_a_timed_model_has_no_stack(edit):
+    job = yaml.safe_load(example_text("pipeline-bubble"))
+    result = simulate("cluster.ideal=false", f"training.{edit}", job=job)
+    assert result.step_time_s == simulate("cluster.ideal=false", job=job).step_time_s
+    assert result.warnings == [
+        f"training.{edit.split('=')[0]} has no effect: a timed model gives its own times and sizes"
+    ]
