@@ -20,7 +20,7 @@ from dessim.topology.tokens import Choice, Tokens
 
 SOURCES = """Fitted to nccl-tests timings from ai-dynamo/aiconfigurator (NVIDIA), xxrjun/nccl-tests-cluster,
 stas00/ml-engineering (Stas Bekman and contributors, CC BY-SA 4.0), aws-samples/awsome-distributed-training,
-coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's timings of DeepEP."""
+coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's and DeepSeek's timings of DeepEP."""
 
 NVLINK = (
     *("nvlink_efficiency", "base_latency_s", "ll_efficiency", "ll128_efficiency", "ll_hop_s", "ll128_hop_s"),
@@ -70,8 +70,16 @@ def fit(folder: Path) -> list[str]:
     for gpu, timings in _by_gpu(deepep).items():
         values[gpu] |= _solve(DEEPEP, timings, values)
     _fit_fabric(("dispatch_notify_s",), deepep, values)
+    values["gb200"]["dispatch_bytes_per_sm_s"] = _rack_dispatch_rate(folder / "deepep.csv")
     write_constants(FITTED / "network.yaml", SOURCES, values)
     return _report(nccl + deepep, values)
+
+
+def _rack_dispatch_rate(path: Path) -> float:
+    """Only DeepEP's newer kernels work across a rack. Their rate shows in the rows with the fewest SMs."""
+    rows = [row for row in rows_of(path) if row["gpu"] == "sm100" and row["reported_link"] == "NVLink"]
+    fewest = min(int(row["sms"]) for row in rows)
+    return float(np.mean([float(row["reported_GBps"]) * 1e9 / fewest for row in rows if int(row["sms"]) == fewest]))
 
 
 def _by_gpu(timings: Sequence[Timing]) -> dict[str, list[Timing]]:

@@ -74,8 +74,8 @@ def _idle_operator_times(scenario: Scenario, job: Job) -> Iterator[str]:
 def _doubts(gpu: Gpu) -> Iterator[str]:
     if gpu.unverified:
         yield f"these figures of the {gpu.name} preset are unverified: {', '.join(gpu.unverified)}"
-    if "measured" not in calibration_of(gpu).values():
-        yield f"{gpu.name} is not calibrated: all its constants are borrowed from another GPU, so its times are rough"
+    if {"kernels", "sustained"} <= set(gpu.borrowed):
+        yield f"{gpu.name} is not calibrated: its kernel constants are borrowed from another GPU, so times are rough"
 
 
 def _is_one_pod(cluster: Cluster) -> bool:

@@ -49,7 +49,8 @@ class CostModel:
         speed = 1.0
         if self.stack:
             sustained = self.gpu.sustained
-            speed = sustained.sustained_attention * (sustained.flash2_speed if self.stack.flash_attention == 2 else 1)
+            generation = sustained.flash2_speed if self.stack.flash_attention == 2 else 1
+            speed = sustained.sustained_attention * generation * self.stack.constants.attention_speed
         kernel = Kernel(
             name, "attention", 0, work.flops * (1 + backward), work.hbm_bytes * (1 + backward), shape=str(work)
         )

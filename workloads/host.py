@@ -1,40 +1,60 @@
 """Where the GPU waits for the host that launches its kernels."""
 
-from dessim.sim.program import Kernel, to_ns
+from collections.abc import Sequence
+
+from dessim.sim.program import NS_PER_S, Kernel, to_ns
 from dessim.workloads.site import Site
+from dessim.workloads.stacks import StackConstants
 from dessim.workloads.steps import Exchange, Launch, Step
 
+LAUNCH_GAP = "launch gap"
 
-def with_launch_gaps(steps: list[Step], site: Site) -> list[Step]:
+
+def with_launch_gaps(steps: list[Step], site: Site, forward: bool) -> list[Step]:
     """One layer's steps in one pass, with the time in which the GPU has nothing queued.
 
-    The host runs ahead, so it shows only where a layer takes longer to issue than to run. In an MoE layer it must
-    read the token counts before it can launch the experts, and loses its lead. CUDA graphs escape both.
+    The host runs ahead, so it shows only where a layer takes longer to issue than to run. In an MoE layer's forward it
+    must read the token counts first, and so launches the experts with no lead. CUDA graphs need no host.
     """
     stack, graphs = site.cost.stack, site.training.cuda_graphs
     if stack is None or site.cost.ideal or graphs == "full":
         return steps
     constants = stack.constants
-    local_experts = site.experts // site.mesh.ep
-    result: list[Step] = []
-    for step in steps:
-        if isinstance(step, Kernel) and step.component == "routed_experts" and site.moe.dispatcher != "mega":
-            if step.name == "experts_up":
-                result.append(_gap("routing stall", constants.routing_stall_s))
-            if step.kind == "gemm":
-                result.append(_gap("expert launches", constants.expert_launch_s * local_experts))
-        result.append(step)
-    kernels = [step for step in result if isinstance(step, Kernel)]
-    launches = len({step.name for step in kernels if step.bound != "launch"})
-    launches += len(
-        {
-            step.name if isinstance(step, Exchange) else step.exchange.name
-            for step in steps
-            if isinstance(step, Exchange | Launch)
-        }
-    )
-    behind_s = launches * constants.launch_s - sum(kernel.duration_ns for kernel in kernels) / 1e9
-    return [_gap("launch gap", behind_s), *result] if behind_s > 0 and graphs == "none" else result
+    routed = [
+        index for index, step in enumerate(steps) if isinstance(step, Kernel) and step.component == "routed_experts"
+    ]
+    experts = steps[routed[0] : routed[-1] + 1] if routed else []
+    behind_s = _issue_s(steps if graphs == "none" else experts, site, constants) - _run_s(steps, site)
+    gaps = []
+    if routed:  # partial graphs take in the router, but not the dispatcher
+        behind_s += constants.routing_launch_s / (1 if graphs == "none" else 2)
+    if forward and routed and site.moe.dispatcher != "mega":
+        behind_s = max(behind_s, _issue_s(experts, site, constants) - _run_s(experts, site))
+        gaps.append(_gap("routing stall", constants.routing_stall_s))
+    if behind_s > 0:
+        gaps.append(_gap(LAUNCH_GAP, behind_s))
+    first = next((index for index, step in enumerate(steps) if isinstance(step, Kernel)), 0)
+    place = routed[0] if routed else first
+    return [*steps[:place], *gaps, *steps[place:]]
+
+
+def _issue_s(steps: Sequence[Step], site: Site, constants: StackConstants) -> float:
+    """The pieces of an overlapped operator are issued by one call. A grouped GEMM launches each expert's part."""
+    kernels = {step.name: step for step in steps if isinstance(step, Kernel)}
+    exchanges = {
+        step.exchange.name if isinstance(step, Launch) else step.name
+        for step in steps
+        if isinstance(step, Launch | Exchange)
+    }
+    grouped = sum(kernel.kind == "gemm" and kernel.component == "routed_experts" for kernel in kernels.values())
+    parts = 0 if site.moe.dispatcher == "mega" else grouped * site.experts // site.mesh.ep
+    return (len(kernels) + len(exchanges)) * constants.launch_s + parts * constants.expert_launch_s
+
+
+def _run_s(steps: Sequence[Step], site: Site) -> float:
+    """The least time that the GPU needs. No blocking collective is faster than NVLink."""
+    blocked_s = sum(step.size_bytes for step in steps if isinstance(step, Exchange)) / site.cost.gpu.nvlink_bandwidth
+    return blocked_s + sum(step.duration_ns for step in steps if isinstance(step, Kernel)) / NS_PER_S
 
 
 def _gap(name: str, time_s: float) -> Kernel:

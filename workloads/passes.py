@@ -33,7 +33,9 @@ def lower(sharded: ShardedLayer, recompute: Collection[str]) -> Passes:
     ]
     steps = {"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}
     return Passes(
-        {kind: with_launch_gaps(own, sharded.site) for kind, own in steps.items()}, sharded.parameters, copies
+        {kind: with_launch_gaps(own, sharded.site, kind == "F") for kind, own in steps.items()},
+        sharded.parameters,
+        copies,
     )
 
 

@@ -1,7 +1,7 @@
 # Written by `python -m calibration`.
 # Fitted to nccl-tests timings from ai-dynamo/aiconfigurator (NVIDIA), xxrjun/nccl-tests-cluster,
 # stas00/ml-engineering (Stas Bekman and contributors, CC BY-SA 4.0), aws-samples/awsome-distributed-training,
-# coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's timings of DeepEP.
+# coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's and DeepSeek's timings of DeepEP.
 a100-sxm-80gb:
   base_latency_s: 1.017e-05
   dispatch_notify_s: 4.46e-05
@@ -70,6 +70,7 @@ b300:
   tree_efficiency: 0.4976
 gb200:
   base_latency_s: 9.285e-06
+  dispatch_bytes_per_sm_s: 27460000000.0
   dispatch_notify_s: 4.46e-05
   exchange_copy_cost: 0.8401
   exchange_nic_efficiency: 0.9242

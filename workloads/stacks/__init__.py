@@ -12,10 +12,12 @@ FITTED = Path(__file__).with_name("fitted.yaml")
 @dataclass(frozen=True)
 class StackConstants:
     gemm_speed: float = 1.0  # relative to the GPU's sustained speed
+    attention_speed: float = 1.0  # likewise
     streaming_speed: float = 1.0  # of memory-bound kernels, relative to well-written ones
-    launch_s: float = 20e-6  # the host's time to issue one operator
-    routing_stall_s: float = 200e-6  # while the host reads the token counts of an MoE layer
-    expert_launch_s: float = 10e-6  # after that, for each local expert's GEMM
+    launch_s: float = 50e-6  # the host's time to issue one operator
+    routing_launch_s: float = 2e-3  # and the many small operators of a router and a dispatcher, in one pass
+    routing_stall_s: float = 100e-6  # while the host reads the token counts of an MoE layer
+    expert_launch_s: float = 9e-6  # and each expert's part of a grouped GEMM: the floor in SimuMax's measurements
     step_overhead_s: float = 10e-3  # data loading, logging and the checks of a step
 
 

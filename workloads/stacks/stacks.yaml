@@ -1,11 +1,12 @@
 # What each stack fuses and saves. The figures count the tensors that its separate kernels read, write and keep.
 
-# Transformer Engine: fused norms, rotary, SwiGLU and casts, and cuDNN attention. The loss takes several FP32 passes.
+# Transformer Engine: fused norms, rotary, SwiGLU and casts, and cuDNN attention. The loss takes several FP32 passes,
+# and a cast first finds the largest value.
 megatron-core:
   flash_attention: 3
   fuses_accumulation: true
   overlaps_tp_backward: true
-  passes: {loss: 1.5, top_k: 3}
+  passes: {loss: 1.5, top_k: 3, cast: 1.7}
 
 # Megatron-LM before Transformer Engine: Apex norms, and scripted bias, GELU and dropout.
 megatron-legacy:
