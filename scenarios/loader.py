@@ -1,11 +1,14 @@
 """A file or a mapping in, a checked scenario out, or else every problem with its file and line."""
 
-from collections.abc import Collection, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import yaml
 from pydantic import ValidationError
 
 from dessim.scenarios import limits
@@ -16,7 +19,7 @@ from dessim.scenarios.origin import EDIT, Origin
 from dessim.scenarios.schema import Scenario
 from dessim.scenarios.section import problems_of
 from dessim.scenarios.text import read_text
-from dessim.scenarios.values import Context
+from dessim.scenarios.values import Context, resolve_path
 
 
 def load(
@@ -68,6 +71,34 @@ def locate(scenario: Scenario, error: ScenarioError, variant: str | None = None)
             for problem in (problem.under(join_key("what_if", variant)) for problem in problems)
         ]
     return ScenarioError(map(origin.place, problems))
+
+
+def files_of(scenario: Scenario) -> Iterator[Path]:
+    """The files and folders that the scenario's jobs read."""
+    for job in (scenario, *scenario.other_jobs):
+        schedule = Path(job.parallel.schedule)  # a file's name was made absolute on loading
+        named = job.model and job.model.config, job.moe.routing.csv, schedule if schedule.is_absolute() else None
+        yield from filter(None, named)
+
+
+def as_yaml(scenario: Scenario, folder: Path) -> str:
+    """The scenario as it was written and edited, with its paths leading from `folder`."""
+    files = set(files_of(scenario))
+    for name in scenario.what_if:
+        with suppress(ScenarioError):
+            files.update(files_of(variant(scenario, name)))
+
+    def moved(node: object) -> object:
+        if isinstance(node, Mapping):
+            return {name: moved(item) for name, item in node.items()}
+        if isinstance(node, list | tuple):
+            return [moved(item) for item in node]
+        if isinstance(node, str | Path) and (path := resolve_path(str(node), scenario._origin.folder)) in files:
+            return "./" + Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix()
+        return node if node is None or type(node) in (bool, int, float) else str(node)
+
+    document = {name: item for name, item in scenario._origin.document.items() if item is not None}
+    return yaml.safe_dump(moved(document), sort_keys=False, allow_unicode=True)
 
 
 def json_schema() -> dict[str, Any]:

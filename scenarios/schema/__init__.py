@@ -5,6 +5,7 @@ from dessim.scenarios.schema.events import Fault, Task
 from dessim.scenarios.schema.model import Model, Timed
 from dessim.scenarios.schema.moe import Moe, Routing
 from dessim.scenarios.schema.scenario import Scenario, Work
+from dessim.scenarios.schema.search import Search
 from dessim.scenarios.schema.training import Parallel, Precision, Recompute, Training
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Recompute",
     "Routing",
     "Scenario",
+    "Search",
     "Task",
     "Timed",
     "Training",

@@ -12,6 +12,7 @@ from dessim.scenarios.schema.cluster import Cluster
 from dessim.scenarios.schema.events import Fault, Task
 from dessim.scenarios.schema.model import Model
 from dessim.scenarios.schema.moe import Moe
+from dessim.scenarios.schema.search import Search
 from dessim.scenarios.schema.training import Parallel, Training
 from dessim.scenarios.section import Section, exactly_one, key
 from dessim.scenarios.values import (
@@ -79,6 +80,7 @@ class Scenario(Work):
     seeds: Annotated[int, Between(1, 1000)] = key("Repeat over this many seeds, for a median and a spread.", 1)
     other_jobs: Annotated[tuple[OtherJob, ...], _at_most(limits.JOBS)] = key("Neighbours on the fabric.", [])
     what_if: dict[Name, dict[str, Any]] = key("Named variants, each a mapping of edits as for --set.", {})
+    search: Search | None = key("What `dessim search` tries. A plain run ignores it.", None)
 
     _origin: Origin = PrivateAttr()
 
