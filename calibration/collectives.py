@@ -20,7 +20,8 @@ from dessim.topology.tokens import Choice, Tokens
 
 SOURCES = """Fitted to nccl-tests timings from ai-dynamo/aiconfigurator (NVIDIA), xxrjun/nccl-tests-cluster,
 stas00/ml-engineering (Stas Bekman and contributors, CC BY-SA 4.0), aws-samples/awsome-distributed-training,
-coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's and DeepSeek's timings of DeepEP."""
+coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens,
+and to aiconfigurator's and DeepSeek's timings of DeepEP."""
 
 NVLINK = (
     *("nvlink_efficiency", "base_latency_s", "ll_efficiency", "ll128_efficiency", "ll_hop_s", "ll128_hop_s"),

@@ -12,24 +12,26 @@ RESERVE_BYTES = 3 * 2**30
 def memory_of(setup: Setup) -> dict[str, Any]:
     """The result's `memory`: the fullest GPU, and each pipeline stage."""
     capacity_bytes = round(setup.cluster.gpu.memory_bytes)
-    programs = setup.workload.job.programs  # in a training job, one for each stage in order
-    peaks = [memory.peak(program) for program in programs]
+    programs = setup.workload.job.programs
+    peaks = {program: memory.peak(program) for program in programs}
+    # Under uneven routing a stage has several programs, of which the fullest comes last and stays.
+    by_stage = {each.stage: each for each in sorted(programs, key=lambda each: (each.stage, peaks[each].total_bytes))}
     stages: list[dict[str, Any]] = [
         {
             "stage": stage,
-            "gpu": int(gpus[0]),
-            "peak_bytes": peak.total_bytes,
-            "fits": peak.total_bytes + RESERVE_BYTES <= capacity_bytes,
-            "at_peak_bytes": peak.by_category,
+            "gpu": int(programs[program][0]),
+            "peak_bytes": peaks[program].total_bytes,
+            "fits": peaks[program].total_bytes + RESERVE_BYTES <= capacity_bytes,
+            "at_peak_bytes": peaks[program].by_category,
         }
-        for stage, (gpus, peak) in enumerate(zip(programs.values(), peaks, strict=True))
+        for stage, program in by_stage.items()
     ]
     fullest = max(stages, key=lambda stage: stage["peak_bytes"])
     return fullest | {
         "excess_bytes": max(0, fullest["peak_bytes"] + RESERVE_BYTES - capacity_bytes),
         "capacity_bytes": capacity_bytes,
         "reserve_bytes": RESERVE_BYTES,
-        "by_component_bytes": _by_component(peaks[fullest["stage"]]),
+        "by_component_bytes": _by_component(peaks[by_stage[fullest["stage"]]]),
         "stages": stages if setup.scenario.model else [],
     }
 

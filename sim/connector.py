@@ -61,7 +61,7 @@ class Connector:
         flow, top_rate = self._flows[group, plan.pattern, number], min(plan.top_rate * largest, RATE_BYTES_PER_S)
         if (flow, top_rate) not in self._routes:
             weights = self.wiring.cluster.weights
-            priority = weights.get(group.name, 1.0) * weights.get(flow.job, 1.0)
+            priority = weights.get(group.name, weights.get(collective.axis, 1.0)) * weights.get(flow.job, 1.0)
             self._routes[flow, top_rate] = Route(flow, self._can_bind, top_rate, priority)
         residence = self._residence(gpu, collective, plan) if beside_compute and plan.sms else None
         amount = round(plan.size_bytes * largest * NS_PER_S)

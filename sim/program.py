@@ -62,11 +62,13 @@ class Task:
     not_before_ns: int = 0
     work_ns: int = field(init=False)
     memory_bound: float = field(init=False)  # the share of that work which waits for HBM
+    host_bound: float = field(init=False)  # and the share in which the GPU waits for its host
 
     def __post_init__(self) -> None:
         self.work_ns = sum(kernel.duration_ns for kernel in self.kernels)
         streaming_ns = sum(kernel.duration_ns for kernel in self.kernels if kernel.bound == "memory")
         self.memory_bound = streaming_ns / (self.work_ns or 1)
+        self.host_bound = sum(each.duration_ns for each in self.kernels if each.bound == "launch") / (self.work_ns or 1)
 
 
 @dataclass(eq=False)
@@ -78,6 +80,7 @@ class Program:
     waits: list[tuple[int, ...]] = field(default_factory=list)  # task i starts after task i - w, for each w
     microbatches: list[int] = field(default_factory=list)  # -1 outside any microbatch
     resident: tuple[Allocation, ...] = ()  # held all step
+    stage: int = 0  # its rank in a pipeline
 
     def add(self, task: Task, after: tuple[int, ...] = (), microbatch: int = -1) -> int:
         """Append a task that waits for the tasks at the indices `after`, and return its own index."""

@@ -41,6 +41,14 @@ def task_kinds(program: Program) -> Ints:
     return _columns(program).kind
 
 
+def work_by_kind(kind: Ints, time_ns: Ints, host_bound: Floats) -> Floats:
+    """Tasks' times summed by kind. Waiting for the host counts as `other`."""
+    host_ns = np.rint(time_ns * host_bound).astype(np.int64)
+    total_ns = _by_kind(kind, time_ns - host_ns)
+    total_ns[KINDS.index("other")] += host_ns.sum()
+    return total_ns
+
+
 def breakdown_s(timeline: Timeline) -> dict[str, float]:
     """The compute stream's time by kind, mean over GPUs. It adds up to the step."""
     return _mean_s(timeline, lambda gpu_class: _breakdown_ns(gpu_class, timeline.step_ns))
@@ -111,7 +119,7 @@ def gaps(gpu_class: GpuTimeline, step_ns: int) -> Gaps:
 def _breakdown_ns(gpu_class: GpuTimeline, step_ns: int) -> Floats:
     columns = _columns(gpu_class.program)
     duration_ns = gpu_class.end_ns - gpu_class.start_ns
-    total_ns = _by_kind(columns.kind[columns.compute], duration_ns[columns.compute])
+    total_ns = columns.by_kind(duration_ns[columns.compute])
     total_ns += _exposed_ns(gpu_class, gaps(gpu_class, step_ns))
     total_ns[_IDLE] += step_ns - total_ns.sum()
     return total_ns
@@ -121,7 +129,7 @@ def _computing_ns(gpu_class: GpuTimeline, start_ns: int, end_ns: int) -> Floats:
     """The compute stream's tasks by kind, as far as they lie between these times."""
     columns = _columns(gpu_class.program)
     starts, ends = (times[columns.compute].clip(start_ns, end_ns) for times in (gpu_class.start_ns, gpu_class.end_ns))
-    return _by_kind(columns.kind[columns.compute], ends - starts)
+    return columns.by_kind(ends - starts)
 
 
 def _exposed_ns(gpu_class: GpuTimeline, found: Gaps) -> Floats:
@@ -195,6 +203,10 @@ class _Columns:
         waits = [program.waits[index] for index in self.compute.tolist()]
         self.waiter = np.repeat(np.arange(len(waits)), np.fromiter(map(len, waits), np.int64, len(waits)))
         self.waited = self.compute[self.waiter] - np.fromiter(chain.from_iterable(waits), np.int64)
+        self.host_bound = np.array([task.host_bound for task in program.distinct])[program.which[self.compute]]
+
+    def by_kind(self, time_ns: Ints) -> Floats:
+        return work_by_kind(self.kind[self.compute], time_ns, self.host_bound)
 
 
 def _is_scheduled(task: Task, *phases: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from dessim.sim.program import NS_PER_S, Program, Task
 from dessim.sim.timeline import GpuTimeline, Timeline
 from dessim.topology.collective import Ints
-from dessim.traces.breakdown import KINDS, kind_of, task_kinds
+from dessim.traces.breakdown import KINDS, kind_of, task_kinds, work_by_kind
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class CriticalPath:
 
     def by_kind_s(self) -> dict[str, float]:
         """It adds up to the step: the path is `idle` where a task may not start before a set time."""
-        time_ns = np.bincount(self.kind, self.end_ns - self.start_ns, len(KINDS))
+        host_bound = np.array([task.host_bound for _, task in self.distinct])[self.which]
+        time_ns = work_by_kind(self.kind, self.end_ns - self.start_ns, host_bound)
         time_ns[KINDS.index("idle")] += self.timeline.step_ns - time_ns.sum()
         return dict(zip(KINDS, (time_ns / NS_PER_S).tolist(), strict=True))
 

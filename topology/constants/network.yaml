@@ -1,7 +1,8 @@
 # Written by `python -m calibration`.
 # Fitted to nccl-tests timings from ai-dynamo/aiconfigurator (NVIDIA), xxrjun/nccl-tests-cluster,
 # stas00/ml-engineering (Stas Bekman and contributors, CC BY-SA 4.0), aws-samples/awsome-distributed-training,
-# coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens, and to aiconfigurator's and DeepSeek's timings of DeepEP.
+# coreweave/nccl-tests, microsoft/vidur and AMD-AGI/TraceLens,
+# and to aiconfigurator's and DeepSeek's timings of DeepEP.
 a100-sxm-80gb:
   base_latency_s: 1.017e-05
   dispatch_notify_s: 4.46e-05

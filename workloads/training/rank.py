@@ -53,7 +53,7 @@ class RankBuilder:
     def build(self) -> Program:
         own = (held for unit in self.units for held in unit.passes.resident)
         resident = (*own, self._workspace(), *self.replicas.resident(), *self.optimizer.resident())
-        program = Program(f"stage {self.rank}", resident=resident)
+        program = Program(f"stage {self.rank}", resident=resident, stage=self.rank)
         arrivals = self._post_receives(program)
         launched: dict[Hashable, int] = {}
         fragments: dict[tuple[Variant, ...], Fragment] = {}

@@ -1,0 +1,48 @@
+"""Stacks, the host, and a user's own constants and times."""
+
+import pytest
+from pytest import approx
+
+import dessim
+
+SMALL = {"layers": 2, "hidden": 256, "ffn_hidden": 512, "heads": 4, "vocab": 1024}
+LARGE = {"layers": 2, "hidden": 4096, "ffn_hidden": 14336, "heads": 32, "vocab": 32768}
+
+
+def simulate(model, constants=(), **training):
+    cluster = {"gpu": "h100-sxm", "nodes": 1, "gpus_per_node": 1, "constants": dict(constants)}
+    training = {"seq_len": 4096, "global_batch": 2, **training}
+    return dessim.simulate(dessim.load({"cluster": cluster, "model": model, "training": training}))
+
+
+def test_a_small_layer_takes_as_long_as_the_host_needs_to_issue_it():
+    slow, slower = (simulate(SMALL, {"launch_s": each}).step_time_s for each in (1e-3, 2e-3))
+    # A layer has 11 operators and 4 weight gradients; the embedding and head have 4 operators and 1 weight gradient.
+    assert slower - slow == approx(2 * (2 * (2 * 11 + 4) + 2 * 4 + 1) * 1e-3, rel=1e-3)
+
+
+def test_cuda_graphs_escape_the_host():
+    assert len({simulate(SMALL, {"launch_s": each}, cuda_graphs="full").step_time_s for each in (1e-3, 2e-3)}) == 1
+
+
+def test_the_steps_overhead_is_not_the_optimizers():
+    quick, slow = (simulate(LARGE, {"step_overhead_s": each}).breakdown_s for each in (0, 0.5))
+    assert slow["other"] - quick["other"] == approx(0.5)
+    assert slow["optimizer"] == approx(quick["optimizer"])
+
+
+def test_eager_kernels_move_and_save_more_than_compiled_ones():
+    eager, compiled = (simulate(LARGE, stack=stack) for stack in ("torch-eager", "torch-compile"))
+    assert eager.ops.query("kind == 'norm'").hbm_bytes.sum() > 3 * compiled.ops.query("kind == 'norm'").hbm_bytes.sum()
+    assert eager.memory["peak_bytes"] > compiled.memory["peak_bytes"]
+
+
+def test_a_measured_time_replaces_the_models():
+    one, two = (simulate(LARGE, operator_times={"attention": each}).step_time_s for each in ("10 ms", "20 ms"))
+    assert two - one == approx(2 * 2 * 0.010)
+
+
+@pytest.mark.parametrize(("constants", "reason"), [({"lanch_s": 1}, "launch_s"), ({"gemm_speed": 0}, "at least")])
+def test_a_bad_constant_is_refused(constants, reason):
+    with pytest.raises(dessim.ScenarioError, match=reason):
+        simulate(SMALL, constants)
