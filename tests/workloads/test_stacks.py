@@ -33,7 +33,7 @@ def test_the_steps_overhead_is_not_the_optimizers():
 
 def test_eager_kernels_move_and_save_more_than_compiled_ones():
     eager, compiled = (simulate(LARGE, stack=stack) for stack in ("torch-eager", "torch-compile"))
-    assert eager.ops.query("kind == 'norm'").hbm_bytes.sum() > 3 * compiled.ops.query("kind == 'norm'").hbm_bytes.sum()
+    assert eager.ops.query("kind == 'norm'")["bytes"].sum() > 3 * compiled.ops.query("kind == 'norm'")["bytes"].sum()
     assert eager.memory["peak_bytes"] > compiled.memory["peak_bytes"]
 
 
