@@ -65,10 +65,12 @@ class Task:
     host_bound: float = field(init=False)  # and the share in which the GPU waits for its host
 
     def __post_init__(self) -> None:
-        self.work_ns = sum(kernel.duration_ns for kernel in self.kernels)
-        streaming_ns = sum(kernel.duration_ns for kernel in self.kernels if kernel.bound == "memory")
-        self.memory_bound = streaming_ns / (self.work_ns or 1)
-        self.host_bound = sum(each.duration_ns for each in self.kernels if each.bound == "launch") / (self.work_ns or 1)
+        by_bound = {"compute": 0, "memory": 0, "launch": 0}
+        for kernel in self.kernels:
+            by_bound[kernel.bound] += kernel.duration_ns
+        self.work_ns = sum(by_bound.values())
+        self.memory_bound = by_bound["memory"] / (self.work_ns or 1)
+        self.host_bound = by_bound["launch"] / (self.work_ns or 1)
 
 
 @dataclass(eq=False)

@@ -1,8 +1,9 @@
 """A GPU's memory through the step. Allocations sit on the compute stream in order, so the peak needs no times."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -23,8 +24,9 @@ class Peak(NamedTuple):
 
 def peak(program: Program) -> Peak:
     """The most that a program holds at once, and what that is made of."""
-    net_bytes = np.array([_size(task.memory) for task in program.distinct], np.int64)[program.which]
-    rise_bytes = np.array([_size(_rise(task)) for task in program.distinct], np.int64)[program.which]
+    levels = [_levels(task) if task.memory else [0] for task in program.distinct]
+    net_bytes = np.array([each[-1] for each in levels], np.int64)[program.which]
+    rise_bytes = np.array(list(map(max, levels)), np.int64)[program.which]
     high_bytes = np.cumsum(net_bytes) - net_bytes + rise_bytes
     index = int(np.concatenate(([0], high_bytes)).argmax()) - 1
     held = _held_at(program, index)
@@ -58,8 +60,12 @@ def series(gpu_class: GpuTimeline) -> tuple[Ints, dict[Category, Ints]]:
 
 def _rise(task: Task) -> tuple[Allocation, ...]:
     """A task's allocations up to its high point."""
-    levels = list(accumulate((allocation.size_bytes for allocation in task.memory), initial=0))
+    levels = _levels(task)
     return task.memory[: levels.index(max(levels))]
+
+
+def _levels(task: Task) -> list[int]:
+    return list(accumulate(map(attrgetter("size_bytes"), task.memory), initial=0))
 
 
 def _held_at(program: Program, index: int) -> dict[tuple[Category, str], int]:
@@ -69,15 +75,11 @@ def _held_at(program: Program, index: int) -> dict[tuple[Category, str], int]:
         counts = np.bincount(program.which[:index], minlength=len(program.distinct)).tolist()
         runs += [(task.memory, count) for task, count in zip(program.distinct, counts, strict=True) if count]
         runs.append((_rise(program.tasks[index]), 1))
-    held: Counter[tuple[Category, str]] = Counter()
+    held: dict[tuple[Category, str], int] = defaultdict(int)
     for allocations, count in runs:
         for category, component, size_bytes in allocations:
             held[category, component] += size_bytes * count
     return {key: size_bytes for key, size_bytes in held.items() if size_bytes}
-
-
-def _size(allocations: Iterable[Allocation]) -> int:
-    return sum(allocation.size_bytes for allocation in allocations)
 
 
 def _table(runs: Iterable[tuple[Allocation, ...]]) -> Ints:

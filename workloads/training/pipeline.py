@@ -26,6 +26,9 @@ class Messages:
             for rank in range(len(schedule))
             for action in actions_of(schedule, rank)
         }
+        self._holders: dict[int, set[int]] = {}
+        for (stage, _), rank in self._rank_of.items():
+            self._holders.setdefault(stage, set()).add(rank)
         self.incoming: list[list[tuple[int, Action]]] = [[] for _ in schedule]  # the sender's rank and action
         for rank in range(len(schedule)):
             for action in actions_of(schedule, rank):
@@ -37,7 +40,7 @@ class Messages:
         return None if action.kind == "W" else self._rank_of.get((next_stage(action), action.microbatch))
 
     def holders(self, stage: int) -> list[int]:
-        return sorted({rank for (held, _), rank in self._rank_of.items() if held == stage})
+        return sorted(self._holders[stage])
 
 
 def next_stage(action: Action) -> int:
