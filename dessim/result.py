@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dessim import frames
@@ -111,6 +112,18 @@ class Result:
         with atomic_write(path) as file:
             for message in export.write(self._timeline, file, suffix, chosen):
                 warnings.warn(message, stacklevel=2)
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        """Write one HTML page that works offline."""
+        from dessim.report import write_result
+
+        write_result(self, Path(path))
+
+    def write_workbook(self, path: str | os.PathLike[str]) -> None:
+        """Write an Excel workbook."""
+        from dessim.workbook import write_result
+
+        write_result(self, self._setup.scenario, path)
 
     def link_history(self, resource: str) -> "pd.DataFrame":
         """The utilization over time of a resource such as "nic 17" or "uplink 2", in each direction."""

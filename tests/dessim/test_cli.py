@@ -134,7 +134,7 @@ def test_a_long_run_shows_progress_on_stderr(command, monkeypatch, terminal):
     result = dessim.simulate(dessim.load("job.yaml"))
     monkeypatch.setattr(dessim, "simulate", simulate)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(cli, "PROGRESS_DELAY_S", 0)
+    monkeypatch.setattr("dessim.cli.progress.PROGRESS_DELAY_S", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     done = command("job.yaml", "--json", "-")
     assert "simulating [b]" in done.stderr

@@ -1,0 +1,99 @@
+"""The command line.
+
+A command is a module with `add_arguments(parser)` and `execute(args)`, and a line in COMMANDS. Only the command in use
+is imported: for a small scenario, start-up is most of the run.
+"""
+
+import sys
+import warnings
+from argparse import Action, ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NamedTuple
+
+import dessim
+from dessim.cli.arguments import UsageError
+from dessim.cli.outputs import warn
+from dessim.files import OutputError
+from dessim.workers import WorkerError
+
+FAILURE = 1
+BAD_INPUT = 2
+DEADLOCK = 3
+
+
+class Command(NamedTuple):
+    module: str
+    purpose: str
+
+
+COMMANDS = {
+    "search": Command("search", "try the settings under the scenario's `search`, and rank them"),
+    "list": Command("catalog", "list the GPUs, models, schedules and examples"),
+    "init": Command("init", "print an example scenario to start from"),
+    "schema": Command("schema", "print the scenario's JSON Schema, for editors"),
+    "validate": Command("validate", "simulate published runs, and print predicted beside measured"),
+}
+
+
+class _PrintVersion(Action):
+    """argparse's own action wants the version up front, and looking it up would slow every run."""
+
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(parser.prog, version("dessim"))
+        parser.exit()
+
+
+def run(argv: Sequence[str]) -> int:
+    """Carry out a command line and return its exit status."""
+    if argv and argv[0] in COMMANDS:
+        parser, argv = _command_parser(argv[0]), argv[1:]
+    else:
+        parser = _main_parser()
+        if not argv:
+            parser.print_help(sys.stderr)
+            return BAD_INPUT
+    args = parser.parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = warn
+            args.execute(args)
+    except (UsageError, OutputError, dessim.ScenarioError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except dessim.DeadlockError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return DEADLOCK
+    except WorkerError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return FAILURE
+    return 0
+
+
+def _main_parser() -> ArgumentParser:
+    commands = "".join(f"\n  dessim {name:<15}{command.purpose}" for name, command in COMMANDS.items())
+    parser = ArgumentParser(
+        prog="dessim",
+        description="Simulate one training step of a large model on a GPU cluster.",
+        epilog=f"other commands:{commands}\n\nto start:\n  dessim init > job.yaml && dessim job.yaml --trace out.json",
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    _attach(parser, "simulate")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
+    parser.set_defaults(commands=COMMANDS)
+    return parser
+
+
+def _command_parser(name: str) -> ArgumentParser:
+    parser = ArgumentParser(prog=f"dessim {name}", description=COMMANDS[name].purpose, allow_abbrev=False)
+    _attach(parser, COMMANDS[name].module)
+    return parser
+
+
+def _attach(parser: ArgumentParser, module: str) -> None:
+    command = import_module(f"{__name__}.{module}")
+    command.add_arguments(parser)
+    parser.set_defaults(execute=command.execute)

@@ -1,0 +1,66 @@
+"""A command's outputs: files, which are checked before the work and written together after it, and messages."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from dessim.cli.arguments import UsageError
+from dessim.files import check_writable, write_together
+
+STDOUT = "-"
+
+Writer = Callable[[Path], object]
+
+
+class Outputs:
+    """The files that a command will write, each under a label such as its flag. A path of None was not asked for."""
+
+    def __init__(self, paths: Mapping[str, Path | None], scenario: Path | None = None) -> None:
+        self._paths: dict[str, Path] = {}
+        self._owners = {os.path.realpath(scenario): "the scenario"} if scenario else {}
+        for label, path in paths.items():
+            if path:
+                self.add(label, path)
+
+    def add(self, label: str, path: Path) -> None:
+        owner = self._owners.setdefault(os.path.realpath(path), label)
+        if owner != label:
+            raise UsageError(f"{label} {path} would overwrite the file given as {owner}")
+        check_writable(path)
+        self._paths[label] = path
+
+    def write(self, writers: Mapping[str, Writer]) -> None:
+        """Call the writers of the files that were asked for."""
+        write_together({path: writers[label] for label, path in self._paths.items()})
+
+
+def json_path(argument: str | None) -> Path | None:
+    return None if argument is None or argument == STDOUT else Path(argument)
+
+
+def text_writer(text: Callable[[], str]) -> Writer:
+    return lambda draft: draft.write_text(text(), encoding="utf-8")
+
+
+def json_writer(data: Callable[[], object]) -> Writer:
+    return text_writer(lambda: as_json(data()) + "\n")
+
+
+def as_json(data: object) -> str:
+    return json.dumps(data, indent=2)
+
+
+def announce(paths: Iterable[Path | None]) -> None:
+    for path in filter(None, paths):
+        print(f"Wrote {path}", file=sys.stderr)
+
+
+def has_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def warn(message: object, *_: object, **__: object) -> None:
+    """Also shows Python's warnings, without the source line that means nothing to a user."""
+    print(f"warning: {message}", file=sys.stderr)
