@@ -31,10 +31,13 @@ class ReplicaGroups:
         return self._made.setdefault((rank, family), Group("dp", self._grid(rank, family).transpose(1, 0, 2)))
 
     def across(self, ranks: tuple[int, ...], family: str, stream: str) -> Group:
-        """The GPUs of these pipeline ranks that hold the same shard. Each stream has a group of its own."""
+        """The GPUs of these pipeline ranks that hold the same shard. Each stream has a group of its own.
+
+        A shard group's reduce-scatter ends on all its GPUs at once, so their all-reduces are lanes of one transfer.
+        """
         if (ranks, stream) not in self._made:
             grid = np.concatenate([self._grid(rank, family) for rank in ranks], axis=1)
-            self._made[ranks, stream] = Group("dp", grid.transpose(2, 0, 1))
+            self._made[ranks, stream] = Group("dp", grid.transpose(2, 0, 1).reshape(1, -1, grid.shape[1]))
         return self._made[ranks, stream]
 
     def tying(self, ranks: tuple[int, ...]) -> Group:
