@@ -106,6 +106,7 @@ def _fabric_keys(*names: str) -> list[str]:
 
 def _job_rules(scenario: Scenario, gpus: int) -> Iterator[Rule]:
     model, parallel, training = scenario.model, scenario.parallel, scenario.training
+    yield scenario.search is not None, "a plain run ignores it; use `dessim search`", ["search"]
     yield model is None, "the scenario has no model", ["parallel", "training"]
     yield not _offloads(scenario), "nothing is offloaded", ["cluster.pcie"]
     # A variant may add the randomness that its base lacks.

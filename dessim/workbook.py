@@ -63,7 +63,7 @@ def write_search(found: "Found", scenario: Scenario, path: str | os.PathLike[str
     if found.results:
         best = found.results[0]
         facts |= {f"Winner: {name}": value for name, value in (best["settings"] | _figures(best)).items()}
-    sheets = {
+    sheets: dict[str, Sequence[Row]] = {
         "Summary": _pairs([*facts.items(), *(("Warning", each) for each in found.warnings)]),
         "Results": [
             {"Rank": rank, **each["settings"], "Pareto front": each["pareto"], **_figures(each), **_breakdown(each)}
@@ -167,9 +167,9 @@ def _winners(found: "Found") -> list[Row]:
 
 
 def _settings(scenario: Scenario) -> list[Row]:
-    # Tasks can outnumber a sheet's rows, and the operators' sheet has them.
+    # Tasks can outnumber a sheet's rows.
     keys = scenario.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"tasks"}, warnings=False)
-    return [{"Key": key, "Value (in s, bytes, bytes/s or FLOP/s)": value} for key, value in _flattened(keys, "")]
+    return [{"Key": key, "Value (plain times in s, sizes in bytes)": value} for key, value in _flattened(keys, "")]
 
 
 def _flattened(node: object, key: str) -> Iterator[tuple[str, object]]:

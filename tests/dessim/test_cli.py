@@ -192,3 +192,49 @@ def test_a_signal_while_writing_keeps_the_old_trace(name, status):
     assert "Traceback" not in done.stderr
     assert Path("out.json").read_text() == "yesterday"
     assert len(list(Path().iterdir())) == 2
+
+
+SWEEP = ["job.yaml", "--set", "search={vary: {training.global_batch: [16, 4], parallel.pp: [4, 5]}}", "--workers", "1"]
+
+
+def test_a_plain_run_warns_that_it_ignores_search(command):
+    assert "use `dessim search`" in command(*SWEEP).stderr
+
+
+def test_a_run_imports_no_other_command():
+    code = "import sys; from dessim.cli import run; run(['job.yaml']); print(*sys.modules)"
+    loaded = set(process(python=("-c", code)).stdout.split())
+    assert "dessim.cli.simulate" in loaded
+    assert not loaded & {"dessim.cli.search", "dessim.cli.validate", "dessim.searching", "jinja2", "xlsxwriter"}
+
+
+def test_search_ranks_and_writes_a_winner_that_runs(command):
+    done = command(
+        "search", *SWEEP, "--winner", "best.yaml", "--csv", "s.csv", "--xlsx", "s.xlsx", "--report", "s.html"
+    )
+    assert done.returncode == 0
+    assert "warning" not in done.stderr
+    assert "2 ranked, 2 rejected" in done.stdout
+    assert "*1 4 4 42 ms" in " ".join(done.stdout.split())
+    assert all(Path(name).stat().st_size for name in ("s.csv", "s.xlsx", "s.html"))
+    best = json.loads(command("best.yaml", "--json", "-").stdout)
+    assert (best["step_time_s"], best["warnings"]) == (approx((4 + 3) * 0.006), [])
+
+
+def test_search_says_whether_the_winner_changes(command):
+    done = command("search", *SWEEP, "--set", "what_if={slow: {faults: [{gpu: 0, slowdown: 2}]}}")
+    assert done.stdout.endswith("Does the winner change?\n  slow  no\n")
+
+
+def test_a_search_without_a_winner_gives_its_reasons_and_writes_nothing(command):
+    done = command("search", *SWEEP, "--set", "search.where=['gpus > 99']", "--csv", "s.csv", "--winner", "best.yaml")
+    assert done.returncode == 2
+    assert "Rejected" in done.stdout
+    assert [path.name for path in Path().iterdir()] == ["job.yaml"]
+
+
+@pytest.mark.parametrize("argv", [["--winner", "job.yaml"], ["--csv", "out", "--xlsx", "out"]])
+def test_search_refuses_outputs_that_collide(command, argv):
+    done = command("search", *SWEEP, *argv)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "would overwrite" in done.stderr

@@ -31,7 +31,10 @@ def anchors(page):
 
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_scenarios_run(text):
-    result = dessim.simulate(dessim.load(yaml.safe_load(text)))
+    scenario = yaml.safe_load(text)
+    dessim.load(scenario)
+    scenario.pop("search", None)
+    result = dessim.simulate(dessim.load(scenario))
     assert result.step_time_s > 0
     assert result.warnings == []
 
@@ -49,6 +52,11 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *manual = PAGES
+    assert [page.name for page in manual if f"](docs/{page.name})" not in readme.read_text("utf-8")] == []
 
 
 def test_every_scenario_key_is_described():
