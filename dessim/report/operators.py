@@ -1,0 +1,49 @@
+"""The operators' shares of the time for each focus and split of the pie, and the table under it."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dessim.report.style import literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FOCUSES = ("all", "forward", "backward", "recompute", "communication")
+SPLITS = {"kind": "Operator kind", "component": "Component", "layer": "Layer"}
+MOST_SLICES = 10
+MOST_ROWS = 150  # of each focus
+
+
+class Operators(NamedTuple):
+    pies: dict[str, dict[str, dict[str, list[Any]]]]  # by focus and split: `labels`, and `values` in seconds
+    rows: list[dict[Hashable, Any]]  # the longest first
+    left_out: int
+    focuses: tuple[str, ...] = FOCUSES
+    splits: dict[str, str] = SPLITS
+
+
+def of(ops: "pd.DataFrame") -> Operators:
+    """A collective counts as communication, whichever pass it is in. A focus with no time has no pie."""
+    ops = ops[ops["time_s"] > 0].sort_values("time_s", ascending=False, kind="stable")
+    ops = ops.assign(focus=ops["phase"].where(ops["bound"] != "network", "communication"))
+    parts = {focus: ops if focus == "all" else ops[ops["focus"] == focus] for focus in FOCUSES}
+    pies = {focus: {split: _pie(part, split) for split in SPLITS} for focus, part in parts.items() if len(part)}
+    shown = ops.groupby("focus").head(MOST_ROWS)
+    return Operators(pies, shown.to_dict("records"), len(ops) - len(shown))
+
+
+def format_flops(flops: float) -> str:
+    for prefix in ("", "k", "M", "G", "T", "P"):
+        if flops < 999.5:
+            return f"{flops:.3g} {prefix}FLOP"
+        flops /= 1000
+    return f"{flops:.3g} EFLOP"
+
+
+def _pie(ops: "pd.DataFrame", split: str) -> dict[str, list[Any]]:
+    times_s = ops.groupby(ops[split].replace("", "unnamed"))["time_s"].sum().sort_values(ascending=False)
+    labels, values = [literal(str(name)) for name in times_s.index], times_s.tolist()
+    if len(labels) > MOST_SLICES:
+        kept = MOST_SLICES - 1
+        labels[kept:], values[kept:] = [f"{len(labels) - kept} others"], [sum(values[kept:])]
+    return {"labels": labels, "values": values}

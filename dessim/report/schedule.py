@@ -1,0 +1,126 @@
+"""What runs when: the compute stream of each pipeline stage, or a scenario's own tasks."""
+
+from itertools import accumulate, islice, pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dessim.report.style import MUTED, Clock, Figure, color, height_px, label, literal, rows_axis
+from dessim.sim.program import COMPUTE, NS_PER_S, Task
+from dessim.sim.timeline import GpuTimeline, Timeline
+from dessim.topology.collective import Floats, Ints
+
+if TYPE_CHECKING:
+    from dessim.result import Result
+
+SLICES = 1200  # of the step: about one for each pixel
+MOST_ROWS = 32
+LONGEST_NAME = 24
+LEAST_NAMED_PHASE = 0.07  # of the step: a shorter phase has no room for its name
+
+_KINDS = ("forward", "backward", "backward_weight", "recompute", "optimizer", "communication")
+_SHADES = (1.0, 0.72)  # of even and odd microbatches
+_WAITING = len(_KINDS) * len(_SHADES)
+
+
+def pipeline_figure(result: "Result") -> Figure | None:
+    """A row for each stage. Each slice of the step shows what fills most of it, so the size of the chart is bounded."""
+    timeline = result._timeline
+    if not timeline.step_ns:
+        return None
+    clock, stages = Clock.of(timeline.step_ns), _stages(timeline)
+    edges_ns = np.linspace(0, timeline.step_ns, SLICES + 1)
+    edges = edges_ns / clock.unit_ns
+    bars: dict[str, list[tuple[int, float, float, float]]] = {kind: [] for kind in _KINDS}
+    for row, stage in enumerate(stages):
+        codes = _dominant(stage, edges_ns)
+        for first, last in pairwise([0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), SLICES]):
+            if codes[first] != _WAITING:
+                kind, shade = divmod(int(codes[first]), len(_SHADES))
+                bars[_KINDS[kind]].append((row, edges[first], edges[last] - edges[first], _SHADES[shade]))
+    layout = _layout(clock, [f"Stage {stage.program.stage}" for stage in stages]) | _phases(result, clock)
+    return {"data": [_bars(kind, each) for kind, each in bars.items() if each], "layout": layout}
+
+
+def tasks_figure(result: "Result") -> Figure | None:
+    """A row for each of the first tasks, from its first start on any GPU to its last end."""
+    if not result.tasks or not result.step_time_s:
+        return None
+    clock, named = Clock.of(result._timeline.step_ns), result._setup.workload.named_tasks or {}
+    tasks, per_s = dict(islice(result.tasks.items(), MOST_ROWS)), NS_PER_S / clock.unit_ns
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "base": [task["start_s"] * per_s for task in tasks.values()],
+        "x": [(task["end_s"] - task["start_s"]) * per_s for task in tasks.values()],
+        "marker": {"color": [color("communication" if named[name].collective else "forward") for name in tasks]},
+        "hovertext": [literal(name) for name in tasks],
+        "hovertemplate": "%{hovertext}: %{base} to %{x}<extra></extra>",
+    }
+    names = [name if len(name) <= LONGEST_NAME else name[:LONGEST_NAME] + "\N{HORIZONTAL ELLIPSIS}" for name in tasks]
+    return {"data": [trace], "layout": _layout(clock, names)}
+
+
+def _stages(timeline: Timeline) -> list[GpuTimeline]:
+    """The first GPU of each stage, or of evenly spaced stages where there are too many."""
+    first = {each.program.stage: each for each in reversed(timeline.classes)}
+    stages = [first[stage] for stage in sorted(first)]
+    return [stages[index] for index in np.linspace(0, len(stages) - 1, min(len(stages), MOST_ROWS)).round().astype(int)]
+
+
+def _dominant(gpu: GpuTimeline, edges_ns: Floats) -> Ints:
+    """For each slice, the kind and shade that the compute stream spends longest on, as one number."""
+    program = gpu.program
+    tasks = program.streams.get(COMPUTE, np.empty(0, np.int64))
+    kinds = np.array([_KINDS.index(_kind(task)) for task in program.distinct], np.int64)[program.which]
+    codes = (kinds * len(_SHADES) + np.maximum(program.microbatches, 0) % len(_SHADES))[tasks]
+    spent_ns = np.zeros((_WAITING + 1, SLICES))
+    for code in np.unique(codes).tolist():
+        chosen = tasks[codes == code]
+        start_ns, end_ns = gpu.start_ns[chosen], gpu.end_ns[chosen]
+        done_ns = np.cumsum(end_ns - start_ns)
+        times_ns, totals_ns = np.column_stack((start_ns, end_ns)), np.column_stack((done_ns - end_ns + start_ns, done_ns))
+        spent_ns[code] = np.diff(np.interp(edges_ns, times_ns.ravel(), totals_ns.ravel()))
+    spent_ns[_WAITING] = np.diff(edges_ns) - spent_ns.sum(axis=0)
+    # A slice that many kinds of work share is not mostly waiting.
+    return np.where(spent_ns[_WAITING] > np.diff(edges_ns) / 2, _WAITING, spent_ns[:_WAITING].argmax(axis=0))
+
+
+def _kind(task: Task) -> str:
+    if task.collective:
+        return "communication"
+    return "backward_weight" if task.action == "W" and task.phase == "backward" else task.phase
+
+
+def _bars(kind: str, bars: list[tuple[int, float, float, float]]) -> dict[str, Any]:
+    rows, starts, lengths, shades = np.round(bars, 7).T.tolist()
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "name": label(kind),
+        "y": rows,
+        "base": starts,
+        "x": lengths,
+        "marker": {"color": color(kind), "opacity": shades, "line": {"width": 0}},
+        "hovertemplate": f"{label(kind)}: %{{base}} to %{{x}}<extra></extra>",
+    }
+
+
+def _layout(clock: Clock, names: list[str]) -> dict[str, Any]:
+    axes = {"xaxis": clock.axis(), "yaxis": rows_axis(names)}
+    return axes | {"barmode": "overlay", "bargap": 0.18, "height": height_px(len(names))}
+
+
+def _phases(result: "Result", clock: Clock) -> dict[str, Any]:
+    """A line between the phases, and their names above the rows."""
+    cuts = [time_s * NS_PER_S / clock.unit_ns for time_s in accumulate(result.phases_s.values(), initial=0.0)]
+    line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": MUTED, "width": 1.5, "dash": "dot"}}
+    name = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
+    return {
+        "shapes": [line | {"x0": cut, "x1": cut} for cut in cuts[1:-1]],
+        "annotations": [
+            name | {"x": (start + end) / 2, "text": label(phase)}
+            for phase, (start, end) in zip(result.phases_s, pairwise(cuts), strict=True)
+            if end - start >= LEAST_NAMED_PHASE * cuts[-1]
+        ],
+    }

@@ -1,0 +1,85 @@
+"""The names, colours and scales that the charts and the tables share."""
+
+import html
+from typing import Any, NamedTuple
+
+from dessim.sim.program import NS_PER_S
+
+# A plotly figure as plain data: `data` and `layout`. The page adds the look that all of them have.
+Figure = dict[str, Any]
+
+GIB = 2**30
+ALARM = "#c0362c"
+MUTED = "#98a2b3"
+
+_COLORS = {
+    "forward": "#3b76c4",
+    "backward": "#2a9d8f",
+    "backward_weight": "#8fcf9c",
+    "recompute": "#8e6cc0",
+    "optimizer": "#475467",
+    "communication": "#e8833a",
+    "exposed_tp": "#e8833a",
+    "exposed_cp": "#d66ba0",
+    "exposed_ep": "#d1495b",
+    "exposed_pp": "#e9b949",
+    "exposed_dp": "#a3622b",
+    "idle": "#d0d5dd",
+    "weights": "#3b76c4",
+    "gradients": "#2a9d8f",
+    "activations": "#e9b949",
+    "buffers": "#8e6cc0",
+}
+_LABELS = {
+    **{axis: axis.upper() for axis in ("tp", "cp", "ep", "pp", "dp")},
+    **{f"exposed_{axis}": f"Exposed {axis.upper()}" for axis in ("tp", "cp", "ep", "pp", "dp")},
+    "backward_weight": "Weight gradients",
+    "warmup": "Warm-up",
+    "cooldown": "Cool-down",
+    "nvlink": "NVLink",
+    "nic": "NIC",
+    "pcie": "PCIe",
+}
+
+
+class Clock(NamedTuple):
+    """The time axis of a step, in the unit that suits its length."""
+
+    unit: str
+    unit_ns: int
+    step_ns: int
+
+    @classmethod
+    def of(cls, step_ns: int) -> "Clock":
+        return cls("s", NS_PER_S, step_ns) if step_ns >= NS_PER_S else cls("ms", NS_PER_S // 1000, step_ns)
+
+    def axis(self) -> dict[str, Any]:
+        return {"range": [0, self.step_ns / self.unit_ns], "ticksuffix": f" {self.unit}", "hoverformat": ".4~g"}
+
+
+def color(kind: str) -> str:
+    return _COLORS.get(kind, MUTED)
+
+
+def label(kind: str) -> str:
+    return _LABELS.get(kind, kind.replace("_", " ").capitalize())
+
+
+def literal(text: str) -> str:
+    """Plotly reads tags and links in its labels, and shows entities as the characters that they stand for."""
+    return html.escape(text, quote=False)
+
+
+def rows_axis(names: list[str]) -> dict[str, Any]:
+    """Rows from the top down. They go by number, so that equal or numeric names stay apart."""
+    return {
+        "tickvals": list(range(len(names))),
+        "ticktext": [literal(name) for name in names],
+        "range": [len(names) - 0.5, -0.5],
+        "showgrid": False,
+        "fixedrange": True,
+    }
+
+
+def height_px(rows: int) -> int:
+    return 110 + 24 * max(rows, 3)
