@@ -12,6 +12,7 @@ from dessim.scenarios.schema import Scenario, Training
 
 EDITS_TRIED = 4  # each costs a plan of the whole job
 
+NEARLY_BALANCED = 0.02
 _STATE = ("weights", "gradients", "optimizer")
 
 
@@ -39,13 +40,15 @@ def find_remedies(setup: Setup) -> list[Remedy]:
         (candidate for candidate in _candidates(setup, training) if candidate.applies),
         key=lambda candidate: -candidate.share * sum(held_bytes[category] for category in candidate.categories),
     )
-    scenario = _shortened(setup, training, memory["peak_bytes"])
+    scenario, lower_bytes = _simplified(setup, training, memory["peak_bytes"])
     found: list[Remedy] = []
     for candidate in candidates:
         # A stated dp would contradict any change of the other degrees.
         after = _memory_with(scenario, {candidate.key: candidate.value, "parallel.dp": None})
         if after:
-            found.append(Remedy(f"{candidate.key}={candidate.value}", after["peak_bytes"], after["fits"]))
+            peak_bytes = after["peak_bytes"] + lower_bytes
+            fits = peak_bytes + after["reserve_bytes"] <= after["capacity_bytes"]
+            found.append(Remedy(f"{candidate.key}={candidate.value}", peak_bytes, fits))
         if len(found) == EDITS_TRIED:
             break
     helpful = (remedy for remedy in found if remedy.peak_bytes < memory["peak_bytes"])
@@ -75,15 +78,19 @@ def _dp(setup: Setup) -> int:
     return setup.workload.job.gpus // (parallel.tp * parallel.cp * parallel.pp)
 
 
-def _shortened(setup: Setup, training: Training, peak_bytes: int) -> Scenario:
-    """The job with just enough microbatches to fill its pipeline, which is quicker to plan, if it peaks as high."""
-    batch = 2 * setup.scenario.parallel.pp * _dp(setup) * training.micro_batch
-    if batch < training.global_batch:
-        edits = {"training.global_batch": batch}
+def _simplified(setup: Setup, training: Training, peak_bytes: int) -> tuple[Scenario, int]:
+    """A job that is quicker to plan, and how much lower it peaks.
+
+    It has just enough microbatches to fill its pipeline, and balanced routing where that lowers the peak only a little.
+    """
+    batch = min(2 * setup.scenario.parallel.pp * _dp(setup) * training.micro_batch, training.global_batch)
+    uneven = len(setup.workload.job.programs) > setup.scenario.parallel.pp
+    shorter: dict[str, object] = {"training.global_batch": batch}
+    for edits, tolerance in [(shorter | {"moe.routing": None}, NEARLY_BALANCED)] * uneven + [(shorter, 0)]:
         memory = _memory_with(setup.scenario, edits)
-        if memory and memory["peak_bytes"] == peak_bytes:
-            return edited(setup.scenario, edits)
-    return setup.scenario
+        if memory and 0 <= (lower_bytes := peak_bytes - memory["peak_bytes"]) <= tolerance * peak_bytes:
+            return edited(setup.scenario, edits), lower_bytes
+    return setup.scenario, 0
 
 
 def _memory_with(scenario: Scenario, edits: Mapping[str, object]) -> dict[str, Any] | None:
