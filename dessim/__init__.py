@@ -6,20 +6,20 @@
 The names exported here are the public interface. They load on first use, so that importing the package costs nothing.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dessim.api import DeadlockError, Result, Scenario, ScenarioError, load, simulate
+    from dessim.searching import search
 
-__all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "load", "simulate"]
+__all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "load", "search", "simulate"]
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'dessim' has no attribute {name!r}")
-    from dessim import api
-
-    return getattr(api, name)
+    return getattr(import_module("dessim.searching" if name == "search" else "dessim.api"), name)
 
 
 def __dir__() -> list[str]:

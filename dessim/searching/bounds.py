@@ -1,0 +1,207 @@
+"""Floors under a layout's step time and peak memory, from its layers alone: no program is built."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from dessim.footprint import RESERVE_BYTES
+from dessim.overrides import check_constants, tuned_gpu, tuned_stack
+from dessim.placement import place
+from dessim.scenarios.schema import Scenario, Training
+from dessim.scenarios.units import format_bytes
+from dessim.sim.program import NS_PER_S, Allocation, Kernel
+from dessim.topology.algorithms import plan
+from dessim.topology.build import build_cluster
+from dessim.topology.cluster import Cluster
+from dessim.topology.collective import Collective, Floats, Ints
+from dessim.topology.faults import check_faults, with_faults
+from dessim.topology.span import span_of
+from dessim.workloads.cost import CostModel
+from dessim.workloads.experts.loads import route
+from dessim.workloads.mesh import Mesh
+from dessim.workloads.models.architecture import resolve
+from dessim.workloads.models.transformer import build_graph
+from dessim.workloads.passes import Passes
+from dessim.workloads.precision import BYTES
+from dessim.workloads.schedules.stages import deal_layers
+from dessim.workloads.sharding import shard_graph
+from dessim.workloads.site import Site
+from dessim.workloads.stacks import load_stack
+from dessim.workloads.steps import Exchange, Step
+from dessim.workloads.training.checks import check_batch, check_model, refuse
+from dessim.workloads.training.data_parallel import SHARDS_GRADIENTS, SHARDS_WEIGHTS
+from dessim.workloads.training.stages import cut_model
+
+_ROUNDING = 1e-4  # the simulation rounds each task to nanoseconds, and its rates to whole numbers
+_LAYER_GROUPS = ("tp", "cp heads", "cp ring", "ep", "tp experts")
+
+
+class Bounds(NamedTuple):
+    step_time_s: float = 0.0
+    peak_bytes: float = 0.0
+    misfit: str | None = None
+
+
+class _Costs(NamedTuple):
+    """Of one microbatch on one GPU. Each has an entry for a layer, or once summed for a chunk."""
+
+    forward_kernels_s: Floats
+    forward_transfers_s: Floats
+    backward_kernels_s: Floats
+    backward_transfers_s: Floats
+    saved_bytes: Floats
+    weight_bytes: Floats
+    gradient_bytes: Floats
+    parameters: Floats
+
+
+class Estimator:
+    """For scenarios that differ only in the keys that `vary: auto` sets."""
+
+    def __init__(self) -> None:
+        self._job: _Job | None = None
+
+    def bounds(self, scenario: Scenario) -> Bounds:
+        """Raises ScenarioError for a layout that does not divide the GPUs, the model or the batch."""
+        model, training, parallel = scenario.model, scenario.training, scenario.parallel
+        # Hybrid CP and chunks given by hand are laid out only with the whole job.
+        if not model or not training or model.timed or parallel.stage_layers or parallel.cp_kind == "hybrid":
+            return Bounds()
+        self._job = self._job or _Job(scenario, training)
+        return self._job.bounds(scenario, training)
+
+
+class _Job:
+    def __init__(self, scenario: Scenario, training: Training) -> None:
+        assert scenario.model
+        constants = scenario.cluster.constants
+        refuse(*check_constants(constants))
+        cluster = build_cluster(scenario.cluster, scenario.seed)
+        self.cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, constants))
+        check_faults(self.cluster, scenario.faults)
+        self.gpus = place(scenario, self.cluster)[0]
+        self.graph = build_graph(resolve(scenario.model)[0], scenario.parallel.cp_kind)
+        stack, cost = tuned_stack(load_stack(training.stack), constants), CostModel(self.cluster.gpu, cluster.ideal)
+        self.cost = replace(cost, stack=stack, measured_s=training.operator_times)
+        self._layouts: dict[Hashable, tuple[Mesh, Hashable, Floats]] = {}
+        self._layers: dict[Hashable, tuple[Ints, _Costs]] = {}
+
+    def bounds(self, scenario: Scenario, training: Training) -> Bounds:
+        graph, parallel = self.graph, scenario.parallel
+        mesh, spans, slowdowns = self._layout(scenario)
+        site = Site(mesh, training, self.cost, graph.experts, graph.top_k, parallel.layouts, scenario.moe)
+        refuse(*check_model(graph, site), *check_batch(mesh, parallel, training, graph.blocks))
+        if training.recompute.layers is not None:  # a layer's cost then depends on its place in its chunk
+            return Bounds()
+        microbatches = training.global_batch // (mesh.dp * training.micro_batch)
+        draws = microbatches if graph.experts else 0  # only routing depends on how many there are
+        key = mesh.tp, mesh.cp, mesh.ep, spans, training.micro_batch, training.recompute.what, draws
+        if key not in self._layers:
+            self._layers[key] = self._price(site, microbatches, spans is not None)
+        ep_ranks, layers = self._layers[key]
+        if parallel.schedule.lower() in ("1f1b", "gpipe"):
+            chunks = self._in_chunks(layers, mesh.pp * parallel.vpp)
+            slowest = np.array([slowdowns[mesh.with_ep_ranks(rank, ep_ranks)].max() for rank in range(mesh.pp)])
+            time_s = _pipeline_s(chunks, microbatches, slowest, slowdowns.min(), len(ep_ranks) == mesh.ep)
+            held = np.minimum(microbatches, mesh.pp - np.arange(mesh.pp))
+            ranks = _Costs(*(column.reshape(-1, mesh.pp).sum(axis=0) for column in chunks))
+        else:  # whatever the schedule, some rank has at least the mean
+            ranks, held = _Costs(*(column.sum(keepdims=True) / mesh.pp for column in layers)), np.zeros(1, int)
+            time_s = microbatches * float(_pass_s(ranks, slowdowns.min())[0])
+        saved_bytes = 0 if training.offload.activations else held * ranks.saved_bytes
+        peak_bytes = float((_state_bytes(ranks, site, parallel.zero) + saved_bytes).max()) * (1 - _ROUNDING)
+        return Bounds(time_s * (1 - _ROUNDING), peak_bytes, _misfit(peak_bytes, self.cluster))
+
+    def _layout(self, scenario: Scenario) -> tuple[Mesh, Hashable, Floats]:
+        """The mesh, how its groups lie (None if that differs between stages), and each GPU's least slowdown."""
+        parallel = scenario.parallel
+        if (key := (parallel.tp, parallel.cp, parallel.pp, parallel.ep)) not in self._layouts:
+            mesh = Mesh.of(self.gpus, parallel)
+            spans = {
+                tuple(span_of(self.cluster, mesh.groups(rank)[name]) for name in _LAYER_GROUPS)
+                for rank in range(mesh.pp)
+            }
+            faulty = with_faults(self.cluster, scenario.faults, [mesh.teams])
+            slowdowns = np.min([faulty.slowdowns(at_ns) for at_ns in (0, *faulty.changes_ns)], axis=0)
+            self._layouts[key] = mesh, spans.pop() if len(spans) == 1 else None, slowdowns
+        return self._layouts[key]
+
+    def _price(self, site: Site, microbatches: int, with_transfers: bool) -> tuple[Ints, _Costs]:
+        """One kind of EP rank, and what each layer costs it."""
+        kind = route(self.graph, site, microbatches, self.cluster.seed).kinds[0]
+        (whole,) = cut_model(shard_graph(self.graph, site, kind.loads), [self.graph.blocks], site)
+        groups = site.mesh.groups(0)
+
+        def times_s(steps: Sequence[Step]) -> tuple[float, float]:
+            blocking = [step for step in steps if isinstance(step, Exchange) and with_transfers]
+            collectives = (Collective(e.op, e.size_bytes, groups[e.group], "", e.tokens, e.sms) for e in blocking)
+            plans = (plan(self.cluster, collective) for collective in collectives)
+            kernels_ns = sum(step.duration_ns for step in steps if isinstance(step, Kernel))
+            return kernels_ns / NS_PER_S, sum(each.latency_s + each.size_bytes / each.top_rate for each in plans)
+
+        @cache
+        def row(passes: Passes) -> list[float]:
+            steps = passes.steps
+            backward_s = map(min, times_s(steps["B"]), times_s([*steps["I"], *steps["W"]]))
+            return [*times_s(steps["F"]), *backward_s, *_sizes(passes, site)]
+
+        return kind.ranks, _Costs(*np.array([row(unit.passes) for unit in whole.units]).T)
+
+    def _in_chunks(self, layers: _Costs, count: int) -> _Costs:
+        """As `cut_model` cuts: what is no block goes with the block before it, or to the first or last chunk."""
+        is_block = np.array([layer.block for layer in self.graph.layers])
+        of_block = np.repeat(np.arange(count), deal_layers(self.graph.blocks, count))
+        chunk = np.concatenate(([0], of_block))[np.cumsum(is_block)]
+        chunk[np.flatnonzero(is_block)[-1] + 1 :] = count - 1
+        return _Costs(*(np.bincount(chunk, column, count).astype(float) for column in layers))
+
+
+def _sizes(passes: Passes, site: Site) -> tuple[float, ...]:
+    """A tied weight is left out, since two layers may share it."""
+    own, formats = [each for each in passes.parameters if not each.shared_as], site.formats
+    return (
+        sum(step.size_bytes for step in passes.steps["F"] if isinstance(step, Allocation)),
+        sum(each.elements * formats.weight_bytes(each.component) for each in own),
+        sum(each.elements * formats.gradient_bytes(each.component) for each in own),
+        sum(each.elements for each in own),
+    )
+
+
+def _pass_s(costs: _Costs, slowdown: float | Floats) -> Floats:
+    kernels_s = costs.forward_kernels_s + costs.backward_kernels_s
+    return slowdown * kernels_s + costs.forward_transfers_s + costs.backward_transfers_s
+
+
+def _pipeline_s(chunks: _Costs, microbatches: int, slowest: Floats, fastest: float, alike: bool) -> float:
+    """A rank starts after the first forward of those before it, and their last backward follows its own.
+
+    Unless EP ranks are `alike`, the costs are those of some GPUs only, and need not lie on one path.
+    """
+    ranks = len(slowest)
+    own_s = _pass_s(chunks, np.resize(slowest, len(chunks.parameters))).reshape(-1, ranks).sum(axis=0)
+    first_s = _pass_s(chunks, fastest)[:ranks] * alike
+    return float((np.cumsum(first_s) - first_s + microbatches * own_s).max())
+
+
+def _state_bytes(ranks: _Costs, site: Site, zero: int) -> Floats:
+    """Weights, gradients and the optimizer's moments, each sharded as widely as it could be."""
+    mesh, training = site.mesh, site.training
+    shards = max(mesh.dp * mesh.cp, len(mesh.gpus) // (mesh.pp * mesh.ep * mesh.etp) if site.experts else 1)
+    moments = 2 if training.optimizer == "adamw" else 1
+    optimizer_bytes = ranks.parameters * moments * BYTES[training.precision.moments] * (1 - training.offload.optimizer)
+    return (
+        ranks.weight_bytes / (shards if zero >= SHARDS_WEIGHTS else 1)
+        + ranks.gradient_bytes / (shards if zero >= SHARDS_GRADIENTS else 1)
+        + optimizer_bytes / (shards if zero else 1)
+    )
+
+
+def _misfit(peak_bytes: float, cluster: Cluster) -> str | None:
+    room_bytes = cluster.gpu.memory_bytes - RESERVE_BYTES
+    least, room = (format_bytes(max(each, 0), binary=True) for each in (peak_bytes, room_bytes))
+    return (
+        f"does not fit: it needs at least {least}, and a GPU has room for {room}." if peak_bytes > room_bytes else None
+    )
