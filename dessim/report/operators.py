@@ -10,13 +10,16 @@ if TYPE_CHECKING:
 
 FOCUSES = ("all", "forward", "backward", "recompute", "communication")
 SPLITS = {"kind": "Operator kind", "component": "Component", "layer": "Layer"}
-MOST_SLICES = 10
+MOST_SLICES = {"kind": 10, "component": 10, "layer": 130}  # layers take similar times, so a top ten would say little
 MOST_ROWS = 150  # of each focus
+
+_ROW_KEYS = ["focus", "name", "phase", "kind", "component", "shape", "bound"]
+_ROW_SUMS = ["calls", "flops", "bytes", "time_s"]
 
 
 class Operators(NamedTuple):
     pies: dict[str, dict[str, dict[str, list[Any]]]]  # by focus and split: `labels`, and `values` in seconds
-    rows: list[dict[Hashable, Any]]  # the longest first
+    rows: list[dict[Hashable, Any]]  # summed over layers, the longest first
     left_out: int
     focuses: tuple[str, ...] = FOCUSES
     splits: dict[str, str] = SPLITS
@@ -24,12 +27,13 @@ class Operators(NamedTuple):
 
 def of(ops: "pd.DataFrame") -> Operators:
     """A collective counts as communication, whichever pass it is in. A focus with no time has no pie."""
-    ops = ops[ops["time_s"] > 0].sort_values("time_s", ascending=False, kind="stable")
+    ops = ops[ops["time_s"] > 0]
     ops = ops.assign(focus=ops["phase"].where(ops["bound"] != "network", "communication"))
     parts = {focus: ops if focus == "all" else ops[ops["focus"] == focus] for focus in FOCUSES}
     pies = {focus: {split: _pie(part, split) for split in SPLITS} for focus, part in parts.items() if len(part)}
-    shown = ops.groupby("focus").head(MOST_ROWS)
-    return Operators(pies, shown.to_dict("records"), len(ops) - len(shown))
+    rows = ops.groupby(_ROW_KEYS, as_index=False)[_ROW_SUMS].sum().sort_values("time_s", ascending=False, kind="stable")
+    shown = rows.groupby("focus").head(MOST_ROWS)
+    return Operators(pies, shown.to_dict("records"), len(rows) - len(shown))
 
 
 def format_flops(flops: float) -> str:
@@ -41,9 +45,9 @@ def format_flops(flops: float) -> str:
 
 
 def _pie(ops: "pd.DataFrame", split: str) -> dict[str, list[Any]]:
-    times_s = ops.groupby(ops[split].replace("", "unnamed"))["time_s"].sum().sort_values(ascending=False)
+    times_s = ops.groupby(ops[split].replace("", f"no {split}"))["time_s"].sum().sort_values(ascending=False)
     labels, values = [literal(str(name)) for name in times_s.index], times_s.tolist()
-    if len(labels) > MOST_SLICES:
-        kept = MOST_SLICES - 1
+    if len(labels) > MOST_SLICES[split]:
+        kept = MOST_SLICES[split] - 1
         labels[kept:], values[kept:] = [f"{len(labels) - kept} others"], [sum(values[kept:])]
     return {"labels": labels, "values": values}

@@ -60,7 +60,6 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("dessim.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals.update(static=_static, plotly_js=get_plotlyjs, color=style.color)

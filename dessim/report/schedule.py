@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 SLICES = 1200  # of the step: about one for each pixel
 MOST_ROWS = 32
 LONGEST_NAME = 24
-LEAST_NAMED_PHASE = 0.07  # of the step: a shorter phase has no room for its name
+LEAST_NAMED_PHASE = 0.05  # of the step: a shorter phase has no room for its name
 
 _KINDS = ("forward", "backward", "backward_weight", "recompute", "optimizer", "communication")
 _SHADES = (1.0, 0.72)  # of even and odd microbatches
+_TRACE = 0.01  # of the largest part of a slice: a smaller part has no claim to it
 _WAITING = len(_KINDS) * len(_SHADES)
 
 
 def pipeline_figure(result: "Result") -> Figure | None:
-    """A row for each stage. Each slice of the step shows what fills most of it, so the size of the chart is bounded."""
+    """A row for each stage. Each slice of the step shows one kind of work, so the size of the chart is bounded."""
     timeline = result._timeline
     if not timeline.step_ns:
         return None
@@ -33,7 +34,7 @@ def pipeline_figure(result: "Result") -> Figure | None:
     edges = edges_ns / clock.unit_ns
     bars: dict[str, list[tuple[int, float, float, float]]] = {kind: [] for kind in _KINDS}
     for row, stage in enumerate(stages):
-        codes = _dominant(stage, edges_ns)
+        codes = _apportion(_spent_ns(stage, edges_ns))
         for first, last in pairwise([0, *(np.flatnonzero(np.diff(codes)) + 1).tolist(), SLICES]):
             if codes[first] != _WAITING:
                 kind, shade = divmod(int(codes[first]), len(_SHADES))
@@ -68,8 +69,8 @@ def _stages(timeline: Timeline) -> list[GpuTimeline]:
     return [stages[index] for index in np.linspace(0, len(stages) - 1, min(len(stages), MOST_ROWS)).round().astype(int)]
 
 
-def _dominant(gpu: GpuTimeline, edges_ns: Floats) -> Ints:
-    """For each slice, the kind and shade that the compute stream spends longest on, as one number."""
+def _spent_ns(gpu: GpuTimeline, edges_ns: Floats) -> Floats:
+    """The compute stream's time in each slice, with a row for each code: a kind in one shade, or waiting."""
     program = gpu.program
     tasks = program.streams.get(COMPUTE, np.empty(0, np.int64))
     kinds = np.array([_KINDS.index(_kind(task)) for task in program.distinct], np.int64)[program.which]
@@ -79,11 +80,23 @@ def _dominant(gpu: GpuTimeline, edges_ns: Floats) -> Ints:
         chosen = tasks[codes == code]
         start_ns, end_ns = gpu.start_ns[chosen], gpu.end_ns[chosen]
         done_ns = np.cumsum(end_ns - start_ns)
-        times_ns, totals_ns = np.column_stack((start_ns, end_ns)), np.column_stack((done_ns - end_ns + start_ns, done_ns))
+        times_ns, totals_ns = (
+            np.column_stack((start_ns, end_ns)),
+            np.column_stack((done_ns - end_ns + start_ns, done_ns)),
+        )
         spent_ns[code] = np.diff(np.interp(edges_ns, times_ns.ravel(), totals_ns.ravel()))
     spent_ns[_WAITING] = np.diff(edges_ns) - spent_ns.sum(axis=0)
-    # A slice that many kinds of work share is not mostly waiting.
-    return np.where(spent_ns[_WAITING] > np.diff(edges_ns) / 2, _WAITING, spent_ns[:_WAITING].argmax(axis=0))
+    return spent_ns
+
+
+def _apportion(spent_ns: Floats) -> Ints:
+    """Give each slice to the code in it that is owed most. A plain majority would hide short bursts of work."""
+    codes, owed_ns = np.empty(SLICES, np.int64), np.zeros(len(spent_ns))
+    for index, column_ns in enumerate(spent_ns.T):
+        owed_ns += column_ns
+        codes[index] = np.where(column_ns >= column_ns.max() * _TRACE, owed_ns, -np.inf).argmax()
+        owed_ns[codes[index]] -= column_ns.sum()
+    return codes
 
 
 def _kind(task: Task) -> str:
@@ -115,7 +128,7 @@ def _phases(result: "Result", clock: Clock) -> dict[str, Any]:
     """A line between the phases, and their names above the rows."""
     cuts = [time_s * NS_PER_S / clock.unit_ns for time_s in accumulate(result.phases_s.values(), initial=0.0)]
     line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": MUTED, "width": 1.5, "dash": "dot"}}
-    name = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
+    name = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False, "font": {"size": 10}}
     return {
         "shapes": [line | {"x0": cut, "x1": cut} for cut in cuts[1:-1]],
         "annotations": [

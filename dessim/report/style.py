@@ -34,6 +34,7 @@ _LABELS = {
     **{axis: axis.upper() for axis in ("tp", "cp", "ep", "pp", "dp")},
     **{f"exposed_{axis}": f"Exposed {axis.upper()}" for axis in ("tp", "cp", "ep", "pp", "dp")},
     "backward_weight": "Weight gradients",
+    "other": "Host and other",
     "warmup": "Warm-up",
     "cooldown": "Cool-down",
     "nvlink": "NVLink",

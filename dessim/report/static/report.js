@@ -40,6 +40,7 @@ function drawPie(element, { labels, values }) {
     sort: false,
     direction: "clockwise",
     textposition: "inside",
+    insidetextorientation: "horizontal",
     texttemplate: "%{percent:.0%}",
     hovertemplate: "%{label}, %{percent}<extra></extra>",
     marker: { line: { color: "white", width: 1.5 } },
