@@ -86,6 +86,7 @@ class _Job:
         self.graph = build_graph(resolve(scenario.model)[0], scenario.parallel.cp_kind)
         stack, cost = tuned_stack(load_stack(training.stack), constants), CostModel(self.cluster.gpu, cluster.ideal)
         self.cost = replace(cost, stack=stack, measured_s=training.operator_times)
+        self.overhead_s = 0.0 if cluster.ideal else stack.constants.step_overhead_s  # follows every rank's last pass
         self._layouts: dict[Hashable, tuple[Mesh, Hashable, Floats]] = {}
         self._layers: dict[Hashable, tuple[Ints, _Costs]] = {}
 
@@ -111,6 +112,7 @@ class _Job:
         else:  # whatever the schedule, some rank has at least the mean
             ranks, held = _Costs(*(column.sum(keepdims=True) / mesh.pp for column in layers)), np.zeros(1, int)
             time_s = microbatches * float(_pass_s(ranks, slowdowns.min())[0])
+        time_s += self.overhead_s * float(slowdowns.min())
         saved_bytes = 0 if training.offload.activations else held * ranks.saved_bytes
         peak_bytes = float((_state_bytes(ranks, site, parallel.zero) + saved_bytes).max()) * (1 - _ROUNDING)
         return Bounds(time_s * (1 - _ROUNDING), peak_bytes, _misfit(peak_bytes, self.cluster))

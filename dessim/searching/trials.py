@@ -70,7 +70,7 @@ class Trials:
         submit = partial(self.client.submit, _attempt_elsewhere, pure=False)
         keys = {submit(scenario, must_fit, key): key for key, scenario in missing.items()}
         outcomes: dict[str, Outcome] = {}
-        for future in as_completed(keys):  # type: ignore[no-untyped-call, unused-ignore]
+        for future in as_completed(keys, loop=self.client.loop):  # type: ignore[no-untyped-call, unused-ignore]
             try:
                 outcome = future.result()
             except KilledWorker:

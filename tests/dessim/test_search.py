@@ -1,0 +1,180 @@
+"""Sweeps, their cache, and the pruned search."""
+
+import json
+import threading
+
+import pytest
+
+import dessim
+from dessim.searching import run, trials
+from dessim.searching.bounds import Estimator
+from dessim.searching.space import auto_settings
+
+DENSE = {"layers": 4, "hidden": 2048, "ffn_hidden": 8192, "heads": 16, "kv_heads": 4, "vocab": 32000}
+MOE = {**DENSE, "experts": 4, "top_k": 2, "expert_ffn_hidden": 2048}
+BASE = {
+    "model": DENSE,
+    "cluster": {"gpu": "h100-sxm", "nodes": 2, "gpus_per_node": 2},
+    "training": {"seq_len": 2048, "global_batch": 4},
+}
+GRID = {"parallel.tp": [1, 2, 3], "training.recompute": ["none", "full"]}
+
+
+def sweep(edits=(), **options):
+    return run(dessim.load({**BASE, "search": {"vary": GRID}}, edits), **{"workers": 1, **options})
+
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """The scenarios that were not answered from the cache."""
+    seen, attempt = [], trials._attempt
+    monkeypatch.setattr(trials, "_attempt", lambda scenario, *rest: seen.append(scenario) or attempt(scenario, *rest))
+    return seen
+
+
+@pytest.fixture(autouse=True)
+def no_collections(monkeypatch):
+    """A full collection is slow in a process that has imported the whole suite."""
+    monkeypatch.setattr(trials.gc, "collect", lambda: 0)
+
+
+def test_a_sweep_equals_its_runs_and_explains_the_rest():
+    found = sweep()
+    assert len(found.results) == 4
+    for result in found.results:
+        assert result["step_time_s"] == dessim.simulate(dessim.load(BASE, result["settings"])).step_time_s
+    assert [each["settings"]["parallel.tp"] for each in found.rejected] == [3, 3]
+    assert all("does not divide" in each["reason"] for each in found.rejected)
+
+
+def test_the_frame_is_filtered_sorted_and_marks_the_front():
+    search = {"vary": GRID, "where": ["memory.peak_bytes < 80 GiB", "mfu > 1%"], "sort": ["-parallel.tp", "-mfu"]}
+    frame = dessim.search(dessim.load({**BASE, "search": search}), workers=1)
+    assert list(frame["parallel.tp"]) == [2, 2, 1, 1]
+    assert list(frame["training.recompute"]) == ["none", "full"] * 2
+    points = list(zip(frame["step_time_s"], frame["memory.peak_bytes"], strict=True))
+    beaten = [any(other != own and other[0] <= own[0] and other[1] <= own[1] for other in points) for own in points]
+    assert list(~frame["pareto"]) == beaten
+
+
+def test_a_condition_on_a_key_rejects_without_simulating(simulated):
+    found = sweep({"search.where": ["training.recompute == full", "parallel.tp <= 1"]})
+    assert [each["settings"] for each in found.results] == [{"parallel.tp": 1, "training.recompute": "full"}]
+    assert len(simulated) == 1
+
+
+@pytest.mark.parametrize(
+    ("edits", "words"),
+    [
+        ({"search.where": "__import__('os').getcwd() == 1"}, "expected one comparison"),
+        ({"search.where": "mfu > 0.1 and hfu > 0.1"}, "expected one comparison"),
+        ({"search.where": "mfuu > 0.1"}, "Did you mean mfu"),
+        ({"search.where": "memory.fit == true"}, "Did you mean fits"),
+        ({"search.where": "mfu > high"}, "is a number"),
+        ({"search.sort": "memory"}, "not a single value"),
+        ({"search.vary": {"parallel.tpp": [1]}}, "Did you mean tp"),
+        ({"search.vary": {"parallel.tp": []}}, "lists no value"),
+    ],
+)
+def test_mistakes_are_named(edits, words):
+    with pytest.raises(dessim.ScenarioError, match=words):
+        sweep(edits)
+
+
+def test_an_interrupted_sweep_resumes_and_damage_is_recomputed(tmp_path, simulated):
+    def interrupt(*_):
+        if len(list(tmp_path.iterdir())) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sweep(cache=tmp_path, progress=interrupt)
+    damaged = next(tmp_path.iterdir())
+    damaged.write_text(damaged.read_text().replace('"step_time_s": ', '"step_time_s": 1e9, "was": '))
+    simulated.clear()
+    resumed = sweep(cache=tmp_path)
+    assert sum(each.parallel.tp != 3 for each in simulated) == 3
+    assert resumed.results == sweep().results
+
+
+def test_the_cache_and_the_written_winner_follow_a_file(tmp_path):
+    config = {"model_type": "llama", "hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 8}
+    file, parameters = tmp_path / "scenario.yaml", []
+    file.write_text(json.dumps({**BASE, "model": "config.json", "search": {"vary": {"parallel.tp": [1, 2]}}}))
+    for layers in (2, 4):
+        (tmp_path / "config.json").write_text(json.dumps({**config, "vocab_size": 1024, "num_hidden_layers": layers}))
+        found = run(dessim.load(file), workers=1, cache=tmp_path / "cache")
+        parameters.append(found.results[0]["parameters"])
+    assert parameters[1] > parameters[0]
+    (folder := tmp_path / "elsewhere").mkdir()
+    (folder / "winner.yaml").write_text(found.winner_yaml(folder))
+    assert dessim.simulate(dessim.load(folder / "winner.yaml")).step_time_s == found.results[0]["step_time_s"]
+
+
+def test_a_candidate_that_crashes_is_only_rejected(monkeypatch):
+    set_up = trials.set_up
+    monkeypatch.setattr(trials, "set_up", lambda scenario: set_up(scenario) if scenario.parallel.tp == 1 else 1 / 0)
+    found = sweep()
+    assert len(found.results) == 2
+    assert all("ZeroDivisionError" in each["reason"] for each in found.rejected)
+
+
+def test_a_variant_has_a_winner_of_its_own():
+    vary = {"cluster.nodes": [1, 2], "training.global_batch": [32]}
+    found = sweep({"search.vary": vary, "what_if": {"slow": {"cluster.nic.bandwidth": "1 GB/s"}}})
+    best = min(found.results, key=lambda each: each["what_if"]["slow"]["step_time_s"])
+    assert found.winners == {"slow": best["settings"]}
+    assert best is not found.results[0]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"cluster.gpu.memory": "11 GiB", "training.seq_len": 8192, "faults": [{"jitter": "5%"}], "cluster.nodes": 1},
+        {"model": MOE, "model.layers": 2, "moe.routing": {"zipf": 1}, "parallel.schedule": "zb-h1", "cluster.nodes": 1},
+    ],
+)
+def test_no_bound_passes_the_truth_so_auto_finds_the_exhaustive_winner(edits):
+    base = dessim.load(BASE, edits)
+    estimator, fitting_s = Estimator(), []
+    for settings in auto_settings(base):
+        scenario = dessim.load(BASE, edits | settings)
+        try:
+            result = dessim.simulate(scenario)
+        except dessim.ScenarioError:
+            continue
+        bounds = estimator.bounds(scenario)
+        assert 0 < bounds.step_time_s <= result.step_time_s, settings
+        assert 0 < bounds.peak_bytes <= result.memory["peak_bytes"], settings
+        fitting_s += [result.step_time_s] * result.memory["fits"]
+    found = run(base, workers=1)
+    assert found.results[0]["step_time_s"] == min(fitting_s)
+    assert len(found.results) < len(fitting_s)
+
+
+def test_auto_does_not_depend_on_the_workers():
+    base = dessim.load(BASE)
+    assert run(base, workers=3).to_dict() == run(base, workers=1).to_dict()
+
+
+def test_auto_sorted_by_memory_is_not_pruned_by_time():
+    found = run(dessim.load(BASE, {"search": {"sort": "memory.peak_bytes", "where": "parallel.tp == 2"}}), workers=1)
+    assert found.results[0]["settings"]["training.recompute"] == "full"
+    assert not any("cannot win" in each["reason"] for each in found.rejected)
+
+
+def test_a_dask_sweep_survives_the_loss_of_a_worker():
+    distributed = pytest.importorskip("distributed")
+    edits = {"search.vary": {"parallel.tp": [1, 2, 3], "training.global_batch": [8, 16, 24, 32]}}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(**options) as cluster:
+        stopped = threading.Event()
+
+        def stop_one(_, done, total):
+            if not stopped.is_set() and done < total:
+                stopped.set()
+                cluster.sync(next(iter(cluster.workers.values())).close)
+
+        found = sweep(edits, scheduler=cluster.scheduler_address, progress=stop_one)
+        assert stopped.is_set()
+        assert len(cluster.scheduler.workers) == 1
+    assert found.to_dict() == sweep(edits).to_dict()
