@@ -44,13 +44,13 @@ def run_all(
         raise ValueError(f"workers must be at least 1, not {workers}")
     pool = _Pool(calls, what, progress)
     try:
-        pool.hire(min(workers or _default_workers(), len(calls)) - 1)
+        pool.hire(min(workers or default_workers(), len(calls)) - 1)
         return pool.work()
     finally:
         pool.close()
 
 
-def _default_workers() -> int:
+def default_workers() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, MOST_BY_DEFAULT)
 

@@ -18,7 +18,7 @@ from dessim.scenarios.units import format_bytes
 from dessim.searching.cache import Cache, key_of
 from dessim.sim import engine
 from dessim.sim.deadlock import DeadlockError
-from dessim.workers import Progress, WorkerError, _default_workers, run_all
+from dessim.workers import Progress, WorkerError, default_workers, run_all
 
 Outcome = dict[str, Any] | str  # a JSON result, or why there is none
 
@@ -37,7 +37,7 @@ class Trials:
     @property
     def width(self) -> int:
         """How many simulations run at once."""
-        return max(sum(self.client.nthreads().values()), 1) if self.client else self.workers or _default_workers()
+        return max(sum(self.client.nthreads().values()), 1) if self.client else self.workers or default_workers()
 
     def run(self, scenarios: Sequence[Scenario], *, must_fit: bool = False, quiet: bool = False) -> list[Outcome]:
         """Each scenario's outcome, without its variants. With `must_fit`, one that does not may go unsimulated."""
