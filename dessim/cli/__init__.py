@@ -33,6 +33,10 @@ COMMANDS = {
     "init": Command("init", "print an example scenario to start from"),
     "schema": Command("schema", "print the scenario's JSON Schema, for editors"),
     "validate": Command("validate", "simulate published runs, and print predicted beside measured"),
+    "capture": Command("capture", "trace a Hugging Face config into an operator graph"),
+    "export": Command("export", "write a scenario's model as an operator graph, to edit"),
+    "import": Command("megatron", "turn a Megatron-LM launch script or log into a scenario"),
+    "calibrate": Command("calibrate", "fit a cluster to the output of nccl-tests"),
 }
 
 

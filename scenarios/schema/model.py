@@ -70,6 +70,7 @@ class Model(Section):
 
     preset: Annotated[Name, preset_of("model")] | None = key("A name from `dessim list models`.", None)
     config: InputPath | None = key("A Hugging Face config.json, or its folder.", None)
+    graph: InputPath | None = key("An operator graph, as `dessim capture` writes it.", None)
     timed: Timed | None = key("Each layer's times and sizes, in place of its shape.", None)
     layers: LayerCount | None = key("Transformer layers.", None)
     hidden: Count | None = key("Width of the hidden state.", None)
@@ -117,5 +118,5 @@ class Model(Section):
 
     @classmethod
     def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
-        if "preset" in given:
-            yield from exactly_one(given, ("preset", "config"))
+        if given.keys() & {"preset", "graph"}:
+            yield from exactly_one(given, ("preset", "config", "graph"))
