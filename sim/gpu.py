@@ -39,7 +39,8 @@ class SimulatedGpu:
         if not self.lent_sms:
             return self.speed
         sms, hbm = max(1 - self.lent_sms, LEAST_LEFT), max(1 - self.lent_hbm, LEAST_LEFT)
-        return round(self.speed / ((1 - task.memory_bound) / sms + task.memory_bound / hbm))
+        matrix = 1 - task.memory_bound - task.host_bound
+        return round(self.speed / (matrix / sms + task.memory_bound / hbm + task.host_bound))
 
     def lend(self, now: int, sms: float, hbm: float) -> None:
         """Give shares to a communication kernel, or with negative ones take them back."""

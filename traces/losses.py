@@ -1,6 +1,7 @@
 """The time that the critical path's tasks lose, each part charged to the GPU or link that held them back."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import Literal, NamedTuple
@@ -145,7 +146,13 @@ def _grouped(rows: Ints, key: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 def _worst(path: CriticalPath, rows: Ints, lost_ns: Floats | Ints) -> Task:
-    return path.distinct[int(path.which[rows[lost_ns.argmax()]])][1]
+    """The task that lost most, in the phase that lost most."""
+    by_task = np.bincount(path.which[rows], lost_ns)
+    tasks = {path.distinct[index][1]: by_task[index] for index in np.unique(path.which[rows]).tolist()}
+    by_phase: dict[str, float] = defaultdict(float)
+    for task, total_ns in tasks.items():
+        by_phase[task.phase] += total_ns
+    return max(tasks, key=lambda task: (by_phase[task.phase], tasks[task]))
 
 
 def _extra_rows_ns(task: Task) -> float:

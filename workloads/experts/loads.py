@@ -8,7 +8,10 @@ from dessim.scenarios import schema
 from dessim.topology.collective import Floats, Ints
 from dessim.topology.tokens import Choice, Tokens
 from dessim.workloads.experts.routing import expert_loads
-from dessim.workloads.models.graph import Graph
+from dessim.workloads.models.graph import Graph, Layer
+from dessim.workloads.operators.base import Operator
+from dessim.workloads.operators.experts import Permute
+from dessim.workloads.operators.hashing import HashedTopK
 from dessim.workloads.site import Load, Site
 
 # Each kind of rank is a program to build and simulate, so their number is bounded by the job's size.
@@ -33,46 +36,53 @@ class Routed(NamedTuple):
 
 def route(graph: Graph, site: Site, microbatches: int, seed: int) -> Routed:
     mesh, moe = site.mesh, site.moe
-    layers = [
-        index for index, layer in enumerate(graph.layers) if any(each.kind == "permute" for each in layer.operators)
-    ]
+    layers = [index for index, layer in enumerate(graph.layers) if _has(layer, Permute)]
     if not layers:
         return Routed([RankKind(np.arange(mesh.ep), {})], None, [])
     own_tokens = site.training.micro_batch * (site.training.seq_len or 0) / (mesh.tp * mesh.cp)
     tokens = own_tokens * mesh.ep * mesh.etp
-    loads = expert_loads(moe, graph.experts, graph.top_k, len(layers), max(round(tokens), 1), seed)
-    per_token = np.array([load.per_token for load in loads]).reshape(len(layers), mesh.ep, -1)
-    rows, balanced = (
-        _padded(per_token * tokens, moe).sum(axis=2),
-        _padded(np.array(tokens * graph.top_k / graph.experts), moe),
-    )
-    overload = rows / (balanced * per_token.shape[2])
-    choice = (
-        Choice(graph.experts, graph.top_k, graph.expert_groups, graph.top_groups)
-        if moe.dispatcher == "deepep"
-        else None
-    )
-    spreads = [Tokens(tuple(shares), choice) for shares in (per_token.sum(axis=2) / graph.top_k).tolist()]
-    waves = _waves(graph, site, float(balanced)) if moe.dispatcher == "mega" else 1
+    hashed = [_has(graph.layers[index], HashedTopK) for index in layers]
+    per_token, dropped = _per_token(graph, moe, hashed, tokens, seed)
+    per_token = per_token.reshape(len(layers), mesh.ep, -1)
+    rows = _padded(per_token * tokens, moe).sum(axis=2)  # by layer and rank
+    balanced = float(_padded(np.array(tokens * graph.top_k / graph.experts), moe))  # of one expert
+    shares = (per_token.sum(axis=2) / graph.top_k).tolist()
+    spreads = [Tokens(tuple(each), _choice(graph, moe, by_hash)) for each, by_hash in zip(shares, hashed, strict=True)]
+    waves = _waves(graph, site, balanced) if moe.dispatcher == "mega" else 1
+
+    def kind(ranks: Ints) -> RankKind:
+        fullest = zip(layers, rows[:, ranks].max(axis=1).tolist(), spreads, strict=True)
+        even = balanced * per_token.shape[2]
+        return RankKind(ranks, {index: Load(n / own_tokens, n / even, spread, waves) for index, n, spread in fullest})
 
     most = max(2, min(MOST_LAYER_PASSES // (graph.blocks * microbatches), MOST_LAYERS // len(np.unique(rows, axis=0))))
     groups, exact = _alike(rows, most)
-    kinds = []
-    for ranks in groups:
-        fullest = zip(
-            layers, rows[:, ranks].max(axis=1).tolist(), overload[:, ranks].max(axis=1).tolist(), spreads, strict=True
-        )
-        kinds.append(
-            RankKind(ranks, {index: Load(n / own_tokens, ratio, spread, waves) for index, n, ratio, spread in fullest})
-        )
     report = {
-        "dropped": float(np.mean([load.dropped for load in loads])),
+        "dropped": dropped,
         "padding": max(1 - float(per_token.sum() * tokens / rows.sum()), 0.0),
         "imbalance": float((rows.max(axis=1) / rows.mean(axis=1)).mean()),
         "waves": waves,
     }
     warning = f"the {mesh.ep} EP ranks are simulated as {len(groups)} kinds, each as loaded as its fullest rank"
-    return Routed(kinds, report, [] if exact else [warning])
+    return Routed([kind(ranks) for ranks in groups], report, [] if exact else [warning])
+
+
+def _has(layer: Layer, kind: type[Operator]) -> bool:
+    return any(isinstance(operator, kind) for operator in layer.operators)
+
+
+def _per_token(graph: Graph, moe: schema.Moe, hashed: list[bool], tokens: float, seed: int) -> tuple[Floats, float]:
+    """Each layer's rows for each expert and routed token, and the share dropped. A hash has no favourite experts."""
+    loads = expert_loads(moe, graph.experts, graph.top_k, len(hashed), max(round(tokens), 1), seed)
+    per_token, dropped = np.array([load.per_token for load in loads]), np.array([load.dropped for load in loads])
+    if moe.routing.zipf is not None or moe.routing.hot_experts:
+        per_token[hashed], dropped[hashed] = graph.top_k / graph.experts, 0
+    return per_token, float(dropped.mean())
+
+
+def _choice(graph: Graph, moe: schema.Moe, hashed: bool) -> Choice | None:
+    groups = (1, 1) if hashed else (graph.expert_groups, graph.top_groups)
+    return Choice(graph.experts, graph.top_k, *groups) if moe.dispatcher == "deepep" else None
 
 
 def _padded(rows: Floats, moe: schema.Moe) -> Floats:
