@@ -148,7 +148,9 @@ def _grouped(rows: Ints, key: Ints) -> Iterator[tuple[int, Ints]]:
 def _worst(path: CriticalPath, rows: Ints, lost_ns: Floats | Ints) -> Task:
     """The task that lost most, in the phase that lost most."""
     by_task = np.bincount(path.which[rows], lost_ns)
-    tasks = {path.distinct[index][1]: by_task[index] for index in np.unique(path.which[rows]).tolist()}
+    tasks: dict[Task, float] = {
+        path.distinct[index][1]: by_task[index] for index in np.unique(path.which[rows]).tolist()
+    }
     by_phase: dict[str, float] = defaultdict(float)
     for task, total_ns in tasks.items():
         by_phase[task.phase] += total_ns
