@@ -77,7 +77,8 @@ def files_of(scenario: Scenario) -> Iterator[Path]:
     """The files and folders that the scenario's jobs read."""
     for job in (scenario, *scenario.other_jobs):
         schedule = Path(job.parallel.schedule)  # a file's name was made absolute on loading
-        named = job.model and job.model.config, job.moe.routing.csv, schedule if schedule.is_absolute() else None
+        model = job.model and (job.model.config or job.model.graph)
+        named = model, job.moe.routing.csv, schedule if schedule.is_absolute() else None
         yield from filter(None, named)
 
 

@@ -111,6 +111,11 @@ def streaming(gpu: Gpu, hbm_bytes: float) -> Burst:
     return Burst(_memory_s(gpu, hbm_bytes), gpu.kernels.kernel_latency_s, "memory")
 
 
+def untiled(gpu: Gpu, flops: float, hbm_bytes: float) -> Burst:
+    """A kernel of unknown shape, whose arithmetic runs as fast as a large BF16 GEMM's."""
+    return _roofline(gpu, flops / _gemm_rate(gpu, "bf16"), hbm_bytes, gpu.kernels.kernel_latency_s)
+
+
 def _tiled_s(gpu: Gpu, work: GemmWork, rows: int, columns: int) -> float:
     """A GEMM's arithmetic, with its result cut into tiles of this size."""
     kernels = gpu.kernels

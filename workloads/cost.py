@@ -66,6 +66,18 @@ class CostModel:
             Kernel(name, kind, 0, 0, hbm_bytes, shape=shape), bursts.streaming(self.gpu, hbm_bytes), speed
         )
 
+    def stated(self, name: str, flops: float, hbm_bytes: float, time_s: float | None, shape: str) -> Kernel:
+        """A kernel of which only the amounts are known. A measured time stands as it is."""
+        kernel = Kernel(name, "custom", 0, flops, hbm_bytes, shape=shape)
+        burst, speed = bursts.untiled(self.gpu, flops, hbm_bytes), 1.0
+        if time_s is not None:
+            burst = burst._replace(busy_s=time_s, latency_s=0)
+        elif self.stack and burst.bound == "compute":
+            speed = self.stack.constants.gemm_speed * self.gpu.sustained.sustained_gemm
+        elif self.stack:
+            speed = self.stack.constants.streaming_speed
+        return self._kernel(kernel, burst, speed)
+
     def also_saved(self, variant: str) -> float:
         """The intermediate tensors that an unfused operator saves, over the size of its input."""
         return self.stack.saves.get(variant, 0) if self.stack else 0

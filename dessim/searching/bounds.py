@@ -22,8 +22,7 @@ from dessim.topology.span import span_of
 from dessim.workloads.cost import CostModel
 from dessim.workloads.experts.loads import route
 from dessim.workloads.mesh import Mesh
-from dessim.workloads.models.architecture import resolve
-from dessim.workloads.models.transformer import build_graph
+from dessim.workloads.models.source import graph_of
 from dessim.workloads.passes import Passes
 from dessim.workloads.precision import BYTES
 from dessim.workloads.schedules.stages import deal_layers
@@ -83,7 +82,7 @@ class _Job:
         self.cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, constants))
         check_faults(self.cluster, scenario.faults)
         self.gpus = place(scenario, self.cluster)[0]
-        self.graph = build_graph(resolve(scenario.model)[0], scenario.parallel.cp_kind)
+        self.graph = graph_of(scenario.model, scenario.parallel.cp_kind)[0]
         stack, cost = tuned_stack(load_stack(training.stack), constants), CostModel(self.cluster.gpu, cluster.ideal)
         self.cost = replace(cost, stack=stack, measured_s=training.operator_times)
         self.overhead_s = 0.0 if cluster.ideal else stack.constants.step_overhead_s  # follows every rank's last pass

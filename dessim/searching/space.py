@@ -9,8 +9,7 @@ from dessim.scenarios.loader import edited
 from dessim.scenarios.schema import Scenario, Training
 from dessim.searching.found import Settings
 from dessim.topology.build import build_cluster
-from dessim.workloads.models.architecture import resolve
-from dessim.workloads.models.transformer import build_graph
+from dessim.workloads.models.source import graph_of
 
 MICRO_BATCHES = (1, 2, 4)
 MOST_CHUNKS = 8  # on one pipeline stage
@@ -42,7 +41,7 @@ def auto_settings(base: Scenario) -> list[Settings]:
         message = "auto needs a model with a shape. List the keys to vary, such as {cluster.nodes: [2, 4]}."
         raise ScenarioError([Problem("search.vary", message)])
     cluster = build_cluster(base.cluster, base.seed)
-    gpus, graph = len(place(base, cluster)[0]), build_graph(resolve(model)[0], parallel.cp_kind)
+    gpus, graph = len(place(base, cluster)[0]), graph_of(model, parallel.cp_kind)[0]
     tied_to_layout = [name for name in ("dp", "stage_layers", "shard_group") if getattr(parallel, name) is not None]
     cleared = {f"parallel.{name}": None for name in tied_to_layout}
     return [

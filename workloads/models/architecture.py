@@ -130,7 +130,7 @@ def resolve(model: schema.Model) -> tuple[Architecture, list[str]]:
     if (
         overrides.keys().isdisjoint(_NO_GROUPS)
         and settings.get("expert_groups", 1) > 1
-        and any(_group_conflicts(settings))
+        and any(group_conflicts(settings))
     ):
         warnings.append(f"{name}'s expert groups do not fit these experts and top_k: routing is not group-limited")
         settings |= _NO_GROUPS
@@ -157,7 +157,7 @@ def _problems(settings: Settings, overrides: Settings) -> list[Problem]:
     return [
         *_missing(settings),
         *_conflicts(settings, overrides),
-        *_group_conflicts(settings),
+        *group_conflicts(settings),
         *_attention_conflicts(settings),
     ]
 
@@ -193,7 +193,7 @@ def _conflicts(settings: Settings, overrides: Settings) -> Iterator[Problem]:
         yield Problem("model.dense_layers", f"{dense} is more than the {layers} layers. Use at most {layers}.")
 
 
-def _group_conflicts(settings: Settings) -> Iterator[Problem]:
+def group_conflicts(settings: Settings) -> Iterator[Problem]:
     experts, top_k, groups = settings.get("experts"), settings.get("top_k", 0), settings.get("expert_groups", 1)
     if not experts:
         return
@@ -223,7 +223,9 @@ def _build(name: str, given: Settings) -> Architecture:
         settings |= _NO_EXPERTS
     if settings["positions"] or not settings["encoder_layers"]:
         settings["relative_positions"] = 0
-    patterns = {key: _fit(settings[key], settings["layers"]) for key in ("windows", "moe_layers", "compress_ratios")}
+    patterns = {
+        key: fit_pattern(settings[key], settings["layers"]) for key in ("windows", "moe_layers", "compress_ratios")
+    }
     sections = {key: section(**given[key]) if key in given else None for key, section in _SECTIONS.items()}
     settings |= {"name": name, **patterns, **sections}
     return Architecture(**{field.name: settings[field.name] for field in fields(Architecture)})
@@ -244,7 +246,7 @@ def _implied(given: Settings) -> Settings:
     }
 
 
-def _fit(pattern: tuple[T, ...], layers: int) -> tuple[T, ...]:
+def fit_pattern(pattern: tuple[T, ...], layers: int) -> tuple[T, ...]:
     """Cut or extend a per-layer pattern. One that repeats goes on repeating; any other repeats its last layer."""
     periods = (period for period in range(1, len(pattern) // 2 + 1) if pattern[period:] == pattern[:-period])
     cycle = pattern[-next(periods, 1) :]

@@ -15,9 +15,8 @@ from dessim.workloads.cost import CostModel
 from dessim.workloads.counting import count
 from dessim.workloads.experts.loads import route
 from dessim.workloads.mesh import Mesh
-from dessim.workloads.models.architecture import resolve
 from dessim.workloads.models.graph import Graph
-from dessim.workloads.models.transformer import build_graph
+from dessim.workloads.models.source import graph_of
 from dessim.workloads.operators.attention import Attention
 from dessim.workloads.schedules import plan_schedule, stage_count
 from dessim.workloads.schedules.actions import Pipeline, Schedule
@@ -58,8 +57,8 @@ class Trainer:
         return Workload(job, self._describe("timed model", mesh), tokens=tokens)
 
     def _modelled(self, mesh: Mesh) -> Workload:
-        architecture, warnings = resolve(self.model)
-        graph, training = build_graph(architecture, self.parallel.cp_kind), self.training
+        graph, warnings = graph_of(self.model, self.parallel.cp_kind)
+        training = self.training
         if self.parallel.cp_kind == "hybrid":
             mesh = replace(mesh, ulysses=self._ulysses_part(graph, mesh))
         site = Site(mesh, training, self.cost, graph.experts, graph.top_k, self.parallel.layouts, self.moe)

@@ -1,0 +1,89 @@
+"""An operator whose work its author states: as formulas, or as a measured time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal
+
+from dessim.scenarios.errors import Problem, ScenarioError, shown
+from dessim.sim.program import Kernel
+from dessim.workloads.layout import Axis, Layout, Need, Tensor, width_of
+from dessim.workloads.operators.base import Effect, Operator, Parameter, shape_of
+from dessim.workloads.operators.formula import evaluate
+from dessim.workloads.site import Site
+
+_BACKWARD_FACTOR = 2  # a gradient for the input and one for the weights, each as much work as the forward
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom(Operator):
+    """Amounts are those of one whole microbatch on one GPU. A rank does the share of them that it holds."""
+
+    kind: ClassVar[str] = "custom"
+
+    features: tuple[Axis, ...] = ()  # of its output; by default its first input's
+    flops: str = "0"
+    bytes: str = "0"
+    time: float | None = None  # seconds; where given, the FLOPs and bytes are only reported
+    backward_flops: str | None = None
+    backward_bytes: str | None = None
+    backward_time: float | None = None
+    parameters: int = 0  # among the routed experts, of one expert
+    split: Literal["tokens", "features", "none"] = "tokens"
+    saves_inputs: bool = True
+
+    def need(self, given: Layout, site: Site) -> Need:
+        if given.at_experts and self.component == "routed_experts":
+            return Need(replace(given, tp="features") if self.split == "features" else given)
+        if self.split == "tokens":
+            return Need(site.residual)
+        return Need(Layout("features" if self.split == "features" else "replicated"))
+
+    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
+        source = inputs[0]
+        output = replace(source, features=self.features or source.features)
+        batch, visits = site.training.micro_batch, site.top_k if source.layout.at_experts else 1
+        tokens, width = batch * source.length * visits, width_of(source.features)
+        names = {"batch": batch, "seq": source.length, "tokens": tokens, "width": width}
+        share, shape = site.elements(source) / (tokens * width), shape_of(output, site)
+
+        def kernel(name: str, part: float, flops: float, hbm_bytes: float, time_s: float | None) -> list[Kernel]:
+            if not (flops or hbm_bytes or time_s):
+                return []
+            return [site.cost.stated(name, part * flops, part * hbm_bytes, time_s and part * time_s, shape)]
+
+        forward, backward = self._work(names)
+        # With weights, half of the backward is their gradient, which a zero-bubble schedule may put off.
+        half = share / 2 if self.parameters else share
+        return Effect(
+            output,
+            forward=kernel(self.name, share, *forward),
+            input_gradient=kernel(f"{self.name} grad", half, *backward),
+            weight_gradient=kernel(f"{self.name} wgrad", half, *backward) if self.parameters else [],
+            parameters=[self._weights(source.layout, site)] if self.parameters else [],
+            saves_inputs=self.saves_inputs,
+        )
+
+    def _work(self, names: Mapping[str, float]) -> list[tuple[float, float, float | None]]:
+        """The FLOPs, bytes and time of the forward, and of the backward."""
+        flops, hbm_bytes = self._amount("flops", names), self._amount("bytes", names)
+        backward = (
+            _BACKWARD_FACTOR * flops if self.backward_flops is None else self._amount("backward_flops", names),
+            _BACKWARD_FACTOR * hbm_bytes if self.backward_bytes is None else self._amount("backward_bytes", names),
+            (self.time and _BACKWARD_FACTOR * self.time) if self.backward_time is None else self.backward_time,
+        )
+        return [(flops, hbm_bytes, self.time), backward]
+
+    def _amount(self, key: str, names: Mapping[str, float]) -> float:
+        try:
+            return evaluate(getattr(self, key), names)
+        except ValueError as error:
+            raise ScenarioError([Problem("model.graph", f"operator {shown(self.name)}: {key}: {error}")]) from None
+
+    def _weights(self, layout: Layout, site: Site) -> Parameter:
+        return Parameter(
+            self.component,
+            rows=-(-self.parameters // site.ways(layout)),
+            copies=site.experts // site.mesh.ep if layout.at_experts else 1,
+            partial_over_tp=layout.tp == "seq",
+            split_over_tp=layout.tp == "features" and not layout.at_experts,
+        )
