@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from dessim.api import DeadlockError, Result, Scenario, ScenarioError, load, simulate
+    from dessim.capturing import capture
     from dessim.searching import search
 
-__all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "load", "search", "simulate"]
+__all__ = ["DeadlockError", "Result", "Scenario", "ScenarioError", "capture", "load", "search", "simulate"]
+_HOMES = {"capture": "dessim.capturing", "search": "dessim.searching"}
 
 
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'dessim' has no attribute {name!r}")
-    return getattr(import_module("dessim.searching" if name == "search" else "dessim.api"), name)
+    return getattr(import_module(_HOMES.get(name, "dessim.api")), name)
 
 
 def __dir__() -> list[str]:

@@ -68,7 +68,7 @@ class Config:
 
 def read_config(path: Path) -> tuple[Settings, list[str]]:
     """The settings of the language model in a config file or its folder, and warnings."""
-    config = _load(path / "config.json" if path.is_dir() else path)
+    config = read_values(path / "config.json" if path.is_dir() else path)
     warnings = []
     if isinstance(config.values.get("text_config"), dict):
         warnings.append(f"{config.path.name} is a multimodal config: only its language model is simulated and counted")
@@ -76,7 +76,7 @@ def read_config(path: Path) -> tuple[Settings, list[str]]:
     return _family(config)(config), warnings
 
 
-def _load(path: Path) -> Config:
+def read_values(path: Path) -> Config:
     try:
         text = read_text(path, _LIMIT_BYTES)
     except ScenarioError as error:

@@ -1,0 +1,29 @@
+"""`dessim capture`: a Hugging Face config as an operator graph."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from dessim.cli.arguments import UsageError
+from dessim.cli.outputs import Outputs, announce, text_writer, warn
+from dessim.workloads.capture.entry import capture_graph, config_file
+from dessim.workloads.models.graph_file import write_graph
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a config.json, or its folder")
+    parser.add_argument("-o", "--output", metavar="GRAPH.json", type=Path, required=True, help="the file to write")
+    parser.add_argument("--trust-remote-code", action="store_true", help="run the model's code beside the config")
+
+
+def execute(args: Namespace) -> None:
+    # Read when transformers is imported. It then fetches nothing, whatever a config or its code asks for.
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    outputs = Outputs({"-o": args.output})
+    if args.output.resolve() == config_file(args.model).resolve():
+        raise UsageError(f"-o {args.output} would overwrite the config")
+    graph, warnings = capture_graph(args.model, trust_remote_code=args.trust_remote_code)
+    for warning in warnings:
+        warn(warning)
+    outputs.write({"-o": text_writer(lambda: write_graph(graph, warnings))})
+    announce([args.output])

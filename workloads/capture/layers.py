@@ -1,0 +1,80 @@
+"""Cut a flow of operators into layers, and find those that are alike."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from dessim.workloads.capture.flow import Node, Scope
+from dessim.workloads.models.graph import HIDDEN, Layer
+from dessim.workloads.operators.base import Operator
+from dessim.workloads.operators.pointwise import Add
+
+_ENDS = {"embedding": "embedding", "head": "head", "logits": "head"}  # by component
+
+
+def layers_of(nodes: list[Node]) -> tuple[Layer, ...]:
+    groups = list(_cut(nodes))
+    has_blocks = any(map(_block_of, nodes))
+    carried: dict[Node, str] = {}
+    known: dict[object, Layer] = {}
+    names: Counter[str] = Counter()
+    layers = []
+    for number, (group, following) in enumerate(zip(groups, [*groups[1:], []], strict=True)):
+        last, operators = group[-1], _operators(group, carried)
+        gives = HIDDEN if set(last.users) <= set(following) else f"{HIDDEN}_of_layer_{number}"
+        carried[last] = gives = gives if following else "loss"
+        block = any(map(_block_of, group)) if has_blocks else any(_end_of(node) is None for node in group)
+        if (key := (operators, gives, block)) not in known:
+            known[key] = Layer(_unique(_layer_name(group, block), names, " "), operators, gives, block)
+        layers.append(known[key])
+    return tuple(layers)
+
+
+def _end_of(node: Node) -> str | None:
+    return _ENDS.get(node.fields.get("component", ""))
+
+
+def _block_of(node: Node) -> Scope | None:
+    """The outermost call of a numbered module, as those of a ModuleList or a Sequential are."""
+    numbered = (scope for scope in node.scopes if scope.path.rpartition(".")[2].isdecimal())
+    return None if _end_of(node) else next(numbered, None)
+
+
+def _cut(nodes: list[Node]) -> Iterator[list[Node]]:
+    """A layer hands on one tensor, its last. Blocks between which more pass stay together."""
+    has_blocks = any(map(_block_of, nodes))
+    group: list[Node] = []
+    for _, run in groupby(nodes, _block_of if has_blocks else _end_of):
+        group += run
+        members = set(group)
+        if all(members.issuperset(node.users) for node in group[:-1]):
+            yield group
+            group = []
+
+
+def _operators(group: list[Node], carried: dict[Node, str]) -> tuple[Operator, ...]:
+    names, taken = dict(carried), Counter([HIDDEN])
+    operators = []
+    for node in group:
+        assert node.kind
+        names[node] = _unique(_operator_name(node), taken, "_")
+        operators.append(node.kind(name=names[node], inputs=tuple(names[each] for each in node.inputs), **node.fields))
+    return tuple(operators)
+
+
+def _operator_name(node: Node) -> str:
+    if node.kind is not Add:
+        return node.name
+    branch = node.inputs[-1].fields.get("component", "")
+    return {"attention": "attention_add", "mlp": "mlp_add", "routed_experts": "mlp_add"}.get(branch, "add")
+
+
+def _layer_name(group: list[Node], block: bool) -> str:
+    if block:
+        return "MoE layer" if any(node.fields.get("component") == "router" for node in group) else "dense layer"
+    return next(filter(None, map(_end_of, group)), "between blocks")
+
+
+def _unique(name: str, taken: Counter[str], separator: str) -> str:
+    taken[name] += 1
+    return name if taken[name] == 1 else f"{name}{separator}{taken[name]}"
