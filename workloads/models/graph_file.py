@@ -116,9 +116,8 @@ def _operator(written: dict[str, Any], previous: str, place: str) -> Operator:
     if not isinstance(kind, str) or kind not in KINDS:
         complaint = "is required." if kind is None else f"cannot be {shown(kind)}."
         raise _error(f"{place}: kind", complaint + nearest(kind if isinstance(kind, str) else "", KINDS))
-    operator = KINDS[kind].operator
-    entry = _validated(operator_entry(operator), {"inputs": implied_inputs(kind, previous)} | written, place)
-    return operator(**dict(entry))
+    entry = _validated(operator_entry(kind), {"inputs": implied_inputs(kind, previous)} | written, place)
+    return KINDS[kind].operator(**dict(entry))
 
 
 def _in_order(order: Iterable[Run], layers: dict[str, Layer]) -> tuple[Layer, ...]:

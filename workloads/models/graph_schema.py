@@ -15,6 +15,7 @@ from dessim.scenarios.values import Between, Context, Count, ExpertCount, LayerC
 from dessim.workloads.layout import Axis
 from dessim.workloads.models.graph import HIDDEN
 from dessim.workloads.operators.base import Operator
+from dessim.workloads.operators.kinds import KINDS
 from dessim.workloads.operators.sparse import CompressedAttention
 
 FORMAT = 1
@@ -61,7 +62,8 @@ def stored_fields(operator: type[Operator]) -> list[Field[Any]]:
 
 
 @cache
-def operator_entry(operator: type[Operator]) -> type[Section]:
+def operator_entry(kind: str) -> type[Section]:
+    operator = KINDS[kind].operator
     keys: dict[str, Any] = {
         field.name: (_written_type(operator, field), ... if field.default is MISSING else field.default)
         for field in stored_fields(operator)
@@ -75,7 +77,7 @@ def _axes(value: object) -> tuple[Axis, ...]:
     return tuple(map(_axis, value))
 
 
-def _axis(value: object) -> Axis:
+def _axis(value: Any) -> Axis:
     match value:
         case [str(name), *numbers] if len(numbers) in (1, 2) and all(type(each) is int for each in numbers):
             axis = Axis(name, *numbers)
