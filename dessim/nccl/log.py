@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 from math import isclose
 from typing import NamedTuple
 
@@ -21,11 +22,10 @@ _DEVICE = re.compile(
     r"Rank\s+(\d+)\s+(?:Group\s+(\d+)\s+)?Pid\s+\d+\s+on\s+(\S+)\s+device\s+\d+\s+\[[^\]]*\]\s*(.*)",
 )
 _COLUMNS = re.compile(r"\balgbw\s+busbw\b")
-# Before 2022, each program printed `redop` and `root` only if it had them. The root is the first of `figures`.
+# In older versions, each program printed `redop` and `root` only if it had them.
 _ROW = re.compile(r"(?<![\w.])(\d{1,15})\s+(\d{1,15})\s+(u?int\d+|half|b?float\d*|double|b?fp?8\w*)\b\s*([a-z]*)(.*)")
 _FIGURE = re.compile(r"-?\d{1,12}(\.\d*)?(e[+-]\d\d)?")
 _DEBUG = re.compile(r"\S+:\d+:\d+ \[\d+\] .*NCCL (INFO|WARN|TRACE)")
-_RANK_TAG = re.compile(r"^\s*(\[[\d,]+\]<std\w+>:|\d+:)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -102,20 +102,23 @@ def _runs(path: str, text: str) -> list[Run]:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """A row is printed in pieces, so NCCL's debug lines can land inside it. This joins the pieces again."""
-    begun = ""
+    begun, begun_at = "", 0
     for number, raw in enumerate(text.split("\n"), 1):
-        line = " ".join(_RANK_TAG.sub("", _COLOUR.sub("", raw[:LONGEST_LINE])).split())
-        if "NCCL " in line and (debug := _DEBUG.search(line)):
-            before = f"{begun} {line[: debug.start()]}"[-LONGEST_LINE:]
-            begun = before if _ROW.search(before) else ""
-        elif line:
-            if begun and _ROW.search(line):
-                yield number - 1, begun
-                begun = ""
-            yield number, f"{begun} {line}"
+        line = " ".join(_COLOUR.sub("", raw[:LONGEST_LINE]).split())
+        debug = _DEBUG.search(line) if "NCCL " in line else None
+        own = line[: debug.start()] if debug else line
+        is_row = bool(_ROW.search(own))
+        if begun and not is_row:
+            begun = " ".join([begun, *dropwhile(lambda word: not _FIGURE.fullmatch(word), own.split())])
+        if begun and (is_row or not debug):
+            yield begun_at, begun
             begun = ""
+        if debug and is_row:
+            begun, begun_at = own, number
+        elif own and not debug:
+            yield number, own
     if begun:
-        yield number, begun
+        yield begun_at, begun
 
 
 def _program(line: str) -> str | None:
