@@ -15,6 +15,7 @@ from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
 from dessim.topology.faults import check_faults, with_faults
 from dessim.workloads.cost import CostModel
+from dessim.workloads.replay.job import replay_workload
 from dessim.workloads.stacks import load_stack
 from dessim.workloads.tasks import tasks_workload
 from dessim.workloads.training.job import Trainer
@@ -63,6 +64,8 @@ def _collecting(problems: list[Problem], section: str = "") -> Iterator[None]:
 
 
 def _workload(job: schema.Work, gpus: Ints, cluster: Cluster, constants: dict[str, float]) -> Workload:
+    if job.replay:
+        return replay_workload(job.replay, gpus, cluster)
     cost = CostModel(cluster.gpu, cluster.ideal)
     if job.model and job.training:
         stack = tuned_stack(load_stack(job.training.stack), constants)

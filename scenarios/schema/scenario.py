@@ -12,6 +12,7 @@ from dessim.scenarios.schema.cluster import Cluster
 from dessim.scenarios.schema.events import Fault, Task
 from dessim.scenarios.schema.model import Model
 from dessim.scenarios.schema.moe import Moe
+from dessim.scenarios.schema.replay import Replay
 from dessim.scenarios.schema.search import Search
 from dessim.scenarios.schema.training import Parallel, Training
 from dessim.scenarios.section import Section, exactly_one, key
@@ -44,11 +45,12 @@ class Work(Section):
     training: Training | None = key("The batch, and how it is computed. Required with a model.", None)
     moe: Moe = key("How tokens reach their experts.", {})
     tasks: Annotated[tuple[Task, ...], _at_most(limits.TASKS)] | None = key("Work in place of a model.", None)
+    replay: Replay | None = key("A PyTorch profile in place of a model.", None)
     on_nodes: Members | None = key("Its nodes, in order; by default all that no other job names.", None)
 
     @classmethod
     def check_keys(cls, given: Mapping[str, Any]) -> Iterator[Problem]:
-        yield from exactly_one(given, ("model", "tasks"))
+        yield from exactly_one(given, ("model", "tasks", "replay"))
         model, training = given.get("model"), given.get("training")
         if model is None:
             return

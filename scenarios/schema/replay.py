@@ -1,0 +1,19 @@
+"""The keys that name a profile to replay."""
+
+from typing import ClassVar
+
+from dessim.scenarios.section import Section, key
+from dessim.scenarios.values import Context, InputPath, Whole
+
+
+class Replay(Section):
+    """A recorded step, run again on the simulated cluster."""
+
+    path: InputPath = key("A PyTorch profiler trace, plain or gzipped, or a folder with one for each rank.")
+    step: Whole | None = key("The N of a ProfilerStep#N; by default the step of median length.", None)
+
+    shorthand: ClassVar = {"type": ["string"], "examples": ["rank0.pt.trace.json.gz", "profiles/"]}
+
+    @classmethod
+    def expand(cls, value: object, context: Context) -> object:
+        return {"path": value}

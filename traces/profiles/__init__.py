@@ -1,0 +1,1 @@
+"""Reading the traces that the PyTorch profiler writes."""

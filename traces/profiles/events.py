@@ -1,0 +1,72 @@
+"""The events of a trace file, one at a time, so that the file is never in memory."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dessim.traces.profiles.profile import refusal
+
+EXPANDED_BYTES = 8 * 2**30  # the most that a gzip may hold
+EVENT_BYTES = 16 * 2**20  # the most between two events
+NESTING = 1000  # the parser's memory grows with the square of the depth
+CHUNK_BYTES = 2**16
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def read_events(path: Path, job: dict[str, Any]) -> Iterator[Any]:
+    """Yields the items of `traceEvents`, and puts `distributedInfo`, wherever it stands, in `job`."""
+    import ijson  # type: ignore[import-untyped]
+
+    try:
+        yield from _parse(path, job)
+    except (ijson.JSONError, UnicodeError):
+        raise refusal(path, "is not a whole PyTorch profile: its JSON is cut short or malformed.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise refusal(path, "is a gzip that is cut short or damaged.") from None
+    except OSError as error:
+        raise refusal(path, f"cannot be read: {error.strerror}.") from None
+
+
+def _parse(path: Path, job: dict[str, Any]) -> Iterator[Any]:
+    import ijson
+
+    # Fractions come as decimals: a float cannot hold the nanoseconds of a date.
+    events, jobs = ijson.sendable_list(), ijson.sendable_list()
+    event_parser, job_parser = ijson.items_coro(events, "traceEvents.item"), ijson.items_coro(jobs, "distributedInfo")
+    pending_bytes = depth = 0
+    try:
+        for chunk in _chunks(path):
+            pending_bytes += len(chunk)
+            depth += sum(map(chunk.count, b"[{")) - sum(map(chunk.count, b"]}"))
+            if pending_bytes > EVENT_BYTES or depth > NESTING:
+                raise refusal(path, "is not a PyTorch profile: it holds a value too large or too deep for an event.")
+            event_parser.send(chunk)
+            if not jobs:
+                job_parser.send(chunk)
+            if events:
+                pending_bytes = depth = 0
+            yield from events
+            events.clear()
+        event_parser.close()
+    finally:
+        for parser in (event_parser, job_parser):
+            with suppress(ijson.JSONError):  # one that stopped early complains of the rest
+                parser.close()
+    if jobs and isinstance(jobs[0], dict):
+        job.update(jobs[0])
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        start = file.peek(len(GZIP_MAGIC))
+        if not start:
+            raise refusal(path, "is empty.")
+        is_packed = start.startswith(GZIP_MAGIC)
+        source = gzip.GzipFile(fileobj=file) if is_packed else file
+        while chunk := source.read(CHUNK_BYTES):
+            if is_packed and source.tell() > EXPANDED_BYTES:
+                raise refusal(path, f"expands past the limit of {EXPANDED_BYTES / 2**30:g} GiB; profile fewer steps.")
+            yield chunk

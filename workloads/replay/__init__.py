@@ -1,0 +1,1 @@
+"""A recorded step as a job: its streams, the waits between them, and its collectives."""
