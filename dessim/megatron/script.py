@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dessim.megatron.arguments import Arguments
 from dessim.megatron.errors import UnreadableError
 from dessim.megatron.shell import Shell
+from dessim.megatron.variables import without_unset
 
 _FLAG = re.compile(r"--([A-Za-z][\w-]*)(?:=(.*))?")
 _SHAPE_FLAG = re.compile(r"--((en|de)coder-)?num-layers|--hidden-size")
@@ -53,10 +54,11 @@ def _flags(words: list[str]) -> dict[str, list[str]]:
     values: dict[str, list[str]] = {}
     current: list[str] = []
     for word in " ".join(words).split():
-        if match := _FLAG.fullmatch(word.strip("\"';")):
+        bare = word.strip("\"';")
+        if match := _FLAG.fullmatch(bare) or _FLAG.fullmatch(without_unset(bare)):
             current = values[match[1].replace("_", "-")] = [match[2].strip("\"'")] if match[2] else []
         elif word != "\\":
-            current.append(word.strip("\"';"))
+            current.append(bare)
     return values
 
 

@@ -206,6 +206,8 @@ class Shell:
         match words:
             case [] | ["true" | ":", *_]:
                 return True
+            case [name, *_] if name in _DECLARATIONS:
+                return True
             case ["false"]:
                 return False
             case ["test", *rest]:

@@ -116,6 +116,8 @@ def _overlap(draft: Draft, args: Arguments) -> None:
         "tp": args.has("tp-comm-overlap"),
         "ep": args.has("overlap-moe-expert-parallel-comm"),
     }
+    if draft.sections["parallel"]["pp"] == 1:
+        del overlap["pp"]
     draft.put("training.overlap", overlap, "--overlap-*, --tp-comm-overlap")
     if draft.sections["parallel"]["zero"] == 1 and overlap["dp"] and not args.has("overlap-param-gather"):
         draft.unmodelled.append("--overlap-grad-reduce without --overlap-param-gather (both overlap)")
