@@ -1,6 +1,5 @@
 """`dessim capture`: a Hugging Face config as an operator graph."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -17,8 +16,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def execute(args: Namespace) -> None:
-    # Read when transformers is imported. It then fetches nothing, whatever a config or its code asks for.
-    os.environ["HF_HUB_OFFLINE"] = "1"
     outputs = Outputs({"-o": args.output})
     if args.output.resolve() == config_file(args.model).resolve():
         raise UsageError(f"-o {args.output} would overwrite the config")

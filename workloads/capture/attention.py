@@ -17,6 +17,8 @@ def find_attention(flow: Flow) -> None:
     for call in flow.calls("scaled_dot_product_attention"):
         if len(call.inputs) != 3 or any(len(shape) != 4 for shape in call.shapes[:3]):
             continue
+        if len(call.shapes) > 3 or call.arguments.get("masked"):
+            flow.warnings.append("an attention mask's values cannot be traced: check `causal` and `window`")
         core = _core(call)
         old, new = _plain(call, core) or _latent(call, core) or ([], [])
         attention = operator(Attention, "attention", new[-1:] or call.inputs, call.width, [call], **core)

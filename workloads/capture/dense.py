@@ -1,10 +1,12 @@
 """Rules for embeddings, norms, MLPs, the head and the residual stream."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from dessim.workloads.capture.flow import Flow, Node, Scope, feeds_only, operator, sources, upstream, weights_of
+from dessim.workloads.capture.weights import listed
 from dessim.workloads.layout import Axis, width_of
 from dessim.workloads.operators.linear import Linear
 from dessim.workloads.operators.pointwise import Activation, Add, Norm
@@ -137,6 +139,10 @@ def find_adds(flow: Flow) -> None:
 
 def find_linears(flow: Flow) -> None:
     """A linear layer in no known pattern stays whole on every rank."""
+    if paths := {re.sub(r"\.\d+\.", ".*.", next(iter(node.weights))) for node in flow.calls("linear")}:
+        flow.warnings.append(
+            f"these weights fit no pattern, so tensor parallelism does not split them: {listed(paths)}"
+        )
     for node in flow.calls("linear"):
         flow.replace([node], [projection("linear", [node], node.inputs[0], hidden(node.width), split="whole")])
 

@@ -12,6 +12,7 @@ from dessim.scenarios.errors import Problem, ScenarioError
 from dessim.workloads.capture.rules import graph_of
 from dessim.workloads.capture.weights import listed
 from dessim.workloads.models.graph import Graph
+from dessim.workloads.models.graph_checks import check_graph
 
 if TYPE_CHECKING:
     from dessim.workloads.capture.recorder import Recorder
@@ -42,6 +43,10 @@ def capture_graph(
     if not recorder.flow.nodes or recorder.flow.nodes[0].name not in ("input", "embedding"):
         raise _refusal(name, "it looks up no tokens. If it takes hidden states, give their width.")
     graph, warnings = graph_of(name, recorder.flow, recorder.parameters)
+    try:
+        check_graph(graph, {})
+    except ScenarioError as error:
+        raise _refusal(name, f"its trace makes no graph that can run: {error}") from None
     if recorder.uncosted:
         warnings.append(f"products of weights alone are given no time: {listed(recorder.uncosted)}")
     return graph, notes + warnings

@@ -46,8 +46,6 @@ def _replace_block(flow: Flow, experts: list[Node], expected: Routing | None) ->
         return None
 
     scores = projection("router", [router], tokens, (Axis("experts", count),), split="whole")
-    # A balancing bias is updated by a rule and not by gradients, but is stored with the weights all the same.
-    scores.fields["bias"] |= any(node.calls("add") and (count,) in node.shapes for node in choice)
     top_k = operator(TopK, "top_k", [scores], count)
     permute = operator(Permute, "permute", [tokens], tokens.width)
     routed = mlp("experts", permute, Axis("MLP units", units, up_width // units), tokens.width, (biases > 0,) * 2)

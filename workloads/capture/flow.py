@@ -51,6 +51,7 @@ class Flow:
     def __init__(self) -> None:
         self._nodes: set[Node] = set()
         self._serial = count()
+        self.warnings: list[str] = []
         self.counted: dict[str, int] = {}  # weights that an operator holds beside those that it may share
 
     def __contains__(self, node: Node) -> bool:

@@ -146,7 +146,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         """The weight and bias, if this call multiplies every token by one matrix of parameters."""
         if name not in _LINEAR_ARGUMENTS:
             return None
-        source, weight, bias = ((*args, None)[index] for index in _LINEAR_ARGUMENTS[name])
+        padded: list[Any] = [*args, None]
+        source, weight, bias = (padded[index] for index in _LINEAR_ARGUMENTS[name])
         on_tokens = self._origin(source).node and source.numel() == self.batch * self.seq * source.shape[-1]
         plain = all(len(self._origin(each).weights) == 1 for each in (weight, bias) if each is not None)
         return (weight, bias) if on_tokens and plain and weight.dim() == 2 else None

@@ -25,7 +25,7 @@ def graph_of(name: str, flow: Flow, parameters: Mapping[str, int]) -> tuple[Grap
     dense.find_linears(flow)
     dense.place_norms(flow)
     fold_unknown(flow)
-    warnings = [*_unknown(flow), *settle_weights(flow, parameters)]
+    warnings = [*dict.fromkeys(flow.warnings), *_unknown(flow), *settle_weights(flow, parameters)]
     return Graph(name, layers_of(flow.nodes), *routing), warnings
 
 

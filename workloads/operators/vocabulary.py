@@ -18,7 +18,7 @@ class Embedding(Operator):
 
     kind: ClassVar[str] = "embedding"
 
-    vocab: int
+    vocab: int = 0  # with none, it stands for hidden states that the model is given
     features: tuple[Axis, ...]
     positions: int = 0
     shared_as: str = ""
