@@ -154,6 +154,12 @@ def test_unknown_operators_keep_their_cost_at_another_length(graph):
     assert result.model_flops == pytest.approx(3 * forward_flops(model, torch.zeros(1, SEQ, 32)))
 
 
+def test_a_search_for_padding_does_not_stop_the_trace(tmp_path, graph):
+    with pytest.warns(UserWarning, match="taken to be false"):
+        dessim.capture(write_config(tmp_path, "gpt2", CONFIGS["gpt2"] | {"pad_token_id": 0}), graph)
+    assert read_graph(graph)[0].blocks == 4
+
+
 def test_a_module_that_takes_no_token_ids_needs_its_width(graph):
     with pytest.raises(dessim.ScenarioError, match="width"):
         dessim.capture(nn.Linear(8, 8), graph)

@@ -63,7 +63,7 @@ def _trace_module(module: object, width: int | None, max_seq_len: int) -> "Recor
         raise _refusal(name, "expected a torch.nn.Module, or the path of a Hugging Face config")
     advice = (
         "It must take token ids [batch, seq], or with `width` hidden states [batch, seq, width], "
-        f"accept sequences of `max_seq_len` ({max_seq_len}), and never branch on a tensor's values."
+        f"accept sequences of `max_seq_len` ({max_seq_len}), and never branch on an activation's values."
     )
     with _blamed_on(name, advice):
         recorder = Recorder(module, max_seq_len)

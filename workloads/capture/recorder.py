@@ -28,6 +28,8 @@ _JOINS = {"cat", "stack", "copy", "dropout"}
 _ONLY_SHAPE = ("new_", "empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like")
 _LINEAR_ARGUMENTS = {"linear": (0, 1, 2), "addmm": (1, 2, 0), "mm": (0, 1, 2)}  # where input, weight and bias stand
 
+_Weights = tuple[Any, Any]  # of a linear layer: its matrix, and its bias or None
+
 
 @dataclass(frozen=True)
 class _Origin:
@@ -79,21 +81,30 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         given = {each.name: value for each, value in zip(function._schema.arguments, args, strict=False)} | kwargs
         if name == "dropout" and not (given["p"] and given["train"]):
             return args[0]
+        if name in ("item", "is_nonzero") and args[0].dtype == torch.bool and not self._origin(args[0]).node:
+            # Models look for padding and for packed sequences in this way.
+            self.flow.warnings.append("a test of the token ids or their positions was taken to be false")
+            return False
         linear = self._as_linear(name, args)
         if not linear and name not in _KEPT_WHOLE:
             with self:
                 if (composed := function.decompose(*args, **kwargs)) is not NotImplemented:
                     return composed
         result = self._result(name, given, partial(function, *args, **kwargs))
-        tensors, outputs = _tensors(list(given.values())), _tensors(result)
-        if not outputs or name.startswith(_ONLY_SHAPE) or function.is_view:
-            return result
-        origin = self._origin(args[0]) if name in _COPIES else self._merged(tensors)
-        formula = flop_registry.get(function.overloadpacket)
-        flops = formula(*args, **kwargs, out_val=result) if formula and name != ATTENTION else 0
+        if _tensors(result) and not name.startswith(_ONLY_SHAPE) and not function.is_view:
+            formula = flop_registry.get(function.overloadpacket)
+            flops = formula(*args, **kwargs, out_val=result) if formula and name != ATTENTION else 0
+            self._record(name, given, _tensors(result), flops, torch.Tag.pointwise in function.tags, linear)
+        return result
+
+    def _record(
+        self, name: str, given: dict[str, Any], outputs: list[Any], flops: int, pointwise: bool, linear: _Weights | None
+    ) -> None:
+        tensors = _tensors(list(given.values()))
+        origin = self._merged(tensors)
         if name not in _COPIES and (origin.node or (name == "embedding" and origin.token_ids)):
             node = self._node(name, tensors, outputs, given, flops)
-            node.pointwise = torch.Tag.pointwise in function.tags or name in _JOINS
+            node.pointwise = pointwise or name in _JOINS
             if linear:
                 self._make_linear(node, *linear)
             self.flow.add(node)
@@ -102,7 +113,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self.uncosted |= set(origin.weights)
         for output in outputs:
             self._mark(output, origin)
-        return result
 
     @staticmethod
     def _result(name: str, given: dict[str, Any], call: Callable[[], Any]) -> Any:
@@ -142,7 +152,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             scopes=tuple(self._scopes),
         )
 
-    def _as_linear(self, name: str, args: Sequence[Any]) -> tuple[Any, Any] | None:
+    def _as_linear(self, name: str, args: Sequence[Any]) -> _Weights | None:
         """The weight and bias, if this call multiplies every token by one matrix of parameters."""
         if name not in _LINEAR_ARGUMENTS:
             return None
