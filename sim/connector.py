@@ -23,6 +23,7 @@ HBM_PASSES = 2  # a byte sent is read, and a byte received is written
 class Connector:
     def __init__(self, wiring: Wiring, folding: Folding, network: Network) -> None:
         self.wiring, self.folding, self.network = wiring, folding, network
+        self.numbers = count()  # of transfers
         self._can_bind = wiring.can_bind[folding.links.first]
         self._routes: dict[tuple[Flow, float], Route] = {}
         self._flows = {
@@ -32,12 +33,11 @@ class Connector:
         }
 
     def connect(self, gpus: list[SimulatedGpu]) -> None:
-        numbers = count()
         joined: list[dict[Group, tuple[Communicator, int]]] = [{} for _ in gpus]
         for group, partition in self.folding.communicators.items():
             for number, first in enumerate(partition.first):
                 classes = np.unique(self.folding.gpus.class_of[group.members[first]])
-                communicator = Communicator(self.network, numbers, classes)
+                communicator = Communicator(self.network, self.numbers, classes)
                 for gpu_class in classes:
                     joined[gpu_class][group] = communicator, number
         for gpu, groups in zip(gpus, joined, strict=True):
@@ -49,6 +49,25 @@ class Connector:
                         launches[key] = self._launch(gpu, *key, *groups[collective.group])
                     gpu.launches[task] = launches[key]
         self.network.open(list(self._routes.values()))
+
+    def private_groups(self, gpus: list[SimulatedGpu]) -> list[set[Group]]:
+        """For each GPU, the groups whose members are all of its class, on links that no other class uses."""
+        launches = [{id(each): (task, each) for task, each in gpu.launches.items()}.values() for gpu in gpus]
+        users: dict[int, set[int]] = {}
+        for number, own in enumerate(launches):
+            for route in {launch.route for _, launch in own if launch.route}:
+                for bundle in route.bundles:
+                    users.setdefault(id(bundle), set()).add(number)
+        private = []
+        for own in launches:
+            alone: dict[Group, bool] = {}
+            for task, launch in own:
+                assert task.collective
+                shared = launch.route is not None and any(len(users[id(each)]) > 1 for each in launch.route.bundles)
+                group = task.collective.group
+                alone[group] = alone.get(group, True) and len(launch.communicator.classes) == 1 and not shared
+            private.append({group for group, holds in alone.items() if holds})
+        return private
 
     def _launch(
         self, gpu: SimulatedGpu, collective: Collective, beside_compute: bool, communicator: Communicator, number: int

@@ -13,9 +13,11 @@ from dessim.sim import deadlock
 from dessim.sim.connector import Connector
 from dessim.sim.folding import Folding
 from dessim.sim.folding import fold as find_classes
+from dessim.sim.forecast import forecast
 from dessim.sim.gpu import SimulatedGpu
 from dessim.sim.network import Network, Process
 from dessim.sim.program import Job
+from dessim.sim.repeats import Repeats, fill_in
 from dessim.sim.timeline import GpuTimeline, Timeline
 from dessim.sim.wiring import Wiring, wire
 from dessim.topology.cluster import Cluster
@@ -30,7 +32,9 @@ def run(
     cluster: Cluster, job: Job, fold: bool = True, progress: Progress | None = None, neighbours: Sequence[Job] = ()
 ) -> Timeline:
     wiring = wire(cluster, [job, *neighbours])
-    return Simulation(wiring, find_classes(wiring, fold)).run(progress)
+    folding = find_classes(wiring, fold)
+    forecast(wiring, folding, fold)
+    return Simulation(wiring, folding).run(progress)
 
 
 class Simulation:
@@ -41,7 +45,11 @@ class Simulation:
         by_job = [self._make_gpus(job, slowdowns) for job in wiring.jobs]
         self.main = by_job[0]
         self.gpus = sorted((gpu for gpus in by_job for gpu in gpus), key=lambda gpu: gpu.gpus[0])
-        Connector(wiring, folding, self.network).connect(self.gpus)
+        self.connector = Connector(wiring, folding, self.network)
+        self.connector.connect(self.gpus)
+        private = dict(zip(self.gpus, self.connector.private_groups(self.gpus), strict=True))
+        for gpu in self.main:
+            gpu.repeats = Repeats(gpu.program, private[gpu], self.cluster.changes_ns)
         self.faults = self.env.process(self._follow_faults())
         for job, gpus in zip(wiring.jobs[1:], by_job[1:], strict=True):
             self.env.process(self._repeat(job.name, gpus))
@@ -58,7 +66,9 @@ class Simulation:
             GpuTimeline(gpu.gpus, gpu.program, *map(_column, (gpu.start_ns, gpu.end_ns, gpu.transfer)))
             for gpu in self.main
         ]
-        return Timeline(self.cluster, step_ns, classes, *self.folding.links, self.network.traffic(step_ns))
+        skipped = [(columns, gpu.repeats) for columns, gpu in zip(classes, self.main, strict=True) if gpu.repeats]
+        traffic = fill_in(skipped, self.network.traffic(step_ns), next(self.connector.numbers))
+        return Timeline(self.cluster, step_ns, classes, *self.folding.links, traffic)
 
     def _advance(self, progress: Progress | None) -> None:
         step, total = self.env.step, sum(len(gpu.program.tasks) for gpu in self.main)

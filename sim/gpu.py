@@ -7,6 +7,7 @@ from simpy import Environment, Event, Timeout
 from dessim.sim.communicator import Launch
 from dessim.sim.network import Process
 from dessim.sim.program import Program, Task
+from dessim.sim.repeats import Repeats
 from dessim.sim.work import Work
 from dessim.topology.collective import Ints
 
@@ -21,6 +22,7 @@ class SimulatedGpu:
         self.env, self.gpus, self.program = env, gpus, program
         self.speed = round(FULL_SPEED / slowdown) or 1
         self.launches: dict[Task, Launch] = {}
+        self.repeats: Repeats | None = None
         self.clear()
         self.awaited: dict[int, Event] = {}
         self.streams = [Stream(self, indices) for indices in program.streams.values()]
@@ -29,6 +31,12 @@ class SimulatedGpu:
 
     def clear(self) -> None:
         self.start_ns, self.end_ns, self.transfer = (array("q", [-1]) * len(self.program.tasks) for _ in range(3))
+
+    def end_run(self, now: int, first: int, tasks: int) -> None:
+        """Mark a skipped run's tasks as ended. Their true times are filled in after the simulation."""
+        self.end_ns[first : first + tasks] = array("q", [now]) * tasks
+        for index in [index for index in self.awaited if first <= index < first + tasks]:
+            self.awaited.pop(index).succeed()
 
     def slow_to(self, now: int, slowdown: float) -> None:
         self.speed = round(FULL_SPEED / slowdown) or 1
@@ -70,12 +78,23 @@ class Stream(Work):
         tasks, waits, launches, awaited = gpu.program.tasks, gpu.program.waits, gpu.launches, gpu.awaited
         start_ns, end_ns, transfer = gpu.start_ns, gpu.end_ns, gpu.transfer
         now = int(env.now)
+        repeats = gpu.repeats
+        runs = repeats.runs if repeats else {}
         for index in self.indices.data:
+            if end_ns[index] >= 0:
+                continue
             task = tasks[index]
             for back in waits[index]:
                 if end_ns[index - back] < 0:
                     yield awaited.get(index - back) or awaited.setdefault(index - back, Event(env))
                     now = int(env.now)
+            if end_ns[index] >= 0:
+                continue
+            if repeats and index in runs and (duration_ns := repeats.skip(now, index, end_ns)):
+                yield Timeout(env, duration_ns)
+                now += duration_ns
+                gpu.end_run(now, index, runs[index].tasks)
+                continue
             if task.not_before_ns > now:
                 yield Timeout(env, task.not_before_ns - now)
                 now = task.not_before_ns

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dessim.topology.collective import Collective, Ints
+from dessim.topology.collective import Collective, Group, Ints
 
 COMPUTE = "compute"
 NS_PER_S = 10**9
@@ -73,6 +73,18 @@ class Task:
         self.host_bound = by_bound["launch"] / (self.work_ns or 1)
 
 
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Consecutive tasks that recur. Wherever one Run object stands, its tasks have the same work and waits.
+
+    It starts with a compute task, the only one that may wait for anything outside it, and ends on the compute stream
+    after all its transfers. A later transfer, other than a receive, waits for the compute that was issued before it.
+    """
+
+    tasks: int
+    groups: frozenset[Group]
+
+
 @dataclass(eq=False)
 class Program:
     """Tasks in issue order. The three lists are parallel; do not change them once the program is in use."""
@@ -81,6 +93,7 @@ class Program:
     tasks: list[Task] = field(default_factory=list)
     waits: list[tuple[int, ...]] = field(default_factory=list)  # task i starts after task i - w, for each w
     microbatches: list[int] = field(default_factory=list)  # -1 outside any microbatch
+    runs: dict[int, Run] = field(default_factory=dict)  # by first task; they only speed the engine up
     resident: tuple[Allocation, ...] = ()  # held all step
     stage: int = 0  # its rank in a pipeline
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
-from dessim.sim.program import COMPUTE, Allocation, Kernel, Phase, Program, Task
+from dessim.sim.program import COMPUTE, Allocation, Kernel, Phase, Program, Run, Task
 from dessim.topology.collective import Collective
 from dessim.workloads.steps import Exchange, Launch, Mark, Step, Wait
 
@@ -31,6 +31,7 @@ class Fragment:
     lanes: list[int] = field(default_factory=list)
     imports: list[tuple[int, Hashable]] = field(default_factory=list)  # tasks that wait for earlier fragments
     exports: dict[Hashable, int] = field(default_factory=dict)
+    runs: dict[int, Run] = field(default_factory=dict)
 
     def append_to(self, program: Program, launched: dict[Hashable, int], microbatches: list[int]) -> None:
         """`launched` holds the program's index of the latest launch with each key. A wait for no launch is dropped."""
@@ -38,6 +39,8 @@ class Fragment:
         program.tasks += self.tasks
         program.waits += self.waits
         program.microbatches += [microbatches[lane] for lane in self.lanes]
+        for index, run in self.runs.items():
+            program.runs[base + index] = run
         for index, key in self.imports:
             if key in launched:
                 program.waits[base + index] += (base + index - launched[key],)

@@ -15,6 +15,7 @@ from dessim.workloads.training.data_parallel import DataParallel
 from dessim.workloads.training.offload import host_groups, offload_activations
 from dessim.workloads.training.optimizer import Optimizer
 from dessim.workloads.training.pipeline import actions_of, boundary_of, direction_of, next_stage
+from dessim.workloads.training.runs import RunFinder
 from dessim.workloads.training.stages import Stage
 from dessim.workloads.training.traffic import Traffic
 from dessim.workloads.training.update import tied_stream, update
@@ -57,11 +58,16 @@ class RankBuilder:
         arrivals = self._post_receives(program)
         launched: dict[Hashable, int] = {}
         fragments: dict[tuple[Variant, ...], Fragment] = {}
+        finder = RunFinder()
+        marked: set[tuple[Variant, ...]] = set()
         self._outside(self.replicas.open_step()).append_to(program, launched, [-1])
         for slot in self.job.schedule[self.rank]:
             variants = tuple(map(self._variant, slot))
             if variants not in fragments:
                 fragments[variants] = self._assemble(variants)
+            elif variants not in marked:  # only what recurs is worth searching
+                finder.mark(fragments[variants])
+                marked.add(variants)
             for action in slot:
                 key = direction_of(action), action.stage
                 if (*key, action.microbatch) in arrivals:
