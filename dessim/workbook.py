@@ -1,35 +1,19 @@
-"""A result or a search as an Excel workbook, and a search as CSV.
+"""A result or a search as an Excel workbook, and a search as CSV."""
 
-A sheet is a list of rows, each a mapping from header to value. Numbers are stored whole, and only shown rounded.
-"""
-
-import csv
-import io
-import json
-import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from dessim.files import atomic_write
+from dessim import spreadsheet
 from dessim.scenarios.schema import Scenario
+from dessim.spreadsheet import Row
 from dessim.what_if import explain
 
 if TYPE_CHECKING:
-    from xlsxwriter.worksheet import Worksheet
-
     from dessim.result import Result
     from dessim.searching import Found
 
-Row = Mapping[str, object]
-
 BYTES_PER_GIB = 2**30
-MAX_COLUMN_WIDTH = 80
-
-# A fixed date keeps equal results equal byte for byte.
-_CREATED = datetime(2000, 1, 1, tzinfo=UTC)
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _OPERATOR_HEADERS = {
     "name": "Operator",
     "phase": "Phase",
@@ -55,7 +39,7 @@ def write_result(result: "Result", scenario: Scenario, path: str | os.PathLike[s
         "What-ifs": _what_ifs(result, scenario),
         "Settings": _settings(scenario),
     }
-    _write(sheets, path)
+    spreadsheet.write_xlsx(sheets, path)
 
 
 def write_search(found: "Found", scenario: Scenario, path: str | os.PathLike[str]) -> None:
@@ -73,15 +57,13 @@ def write_search(found: "Found", scenario: Scenario, path: str | os.PathLike[str
         "What-ifs": _winners(found),
         "Settings": _settings(scenario),
     }
-    _write(sheets, path)
+    spreadsheet.write_xlsx(sheets, path)
 
 
 def write_csv(found: "Found", path: str | os.PathLike[str]) -> None:
-    frame, text = found.frame(), io.StringIO()
-    rows = [list(frame.columns) or ["step_time_s", "pareto"], *frame.itertuples(index=False, name=None)]
-    csv.writer(text).writerows([_defused(_cell(value)) for value in row] for row in rows)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode())
+    frame = found.frame()
+    headers = list(frame.columns) or ["step_time_s", "pareto"]
+    spreadsheet.write_csv([headers, *frame.itertuples(index=False, name=None)], path)
 
 
 def _figures(result: Mapping[str, Any]) -> dict[str, object]:
@@ -186,61 +168,3 @@ def _flattened(node: object, key: str) -> Iterator[tuple[str, object]]:
 def _label(field: str) -> str:
     first, *rest = field.split("_")
     return " ".join([first.capitalize(), *(word.upper() if first == "exposed" else word for word in rest)])
-
-
-def _cell(value: object) -> str | float | None:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _defused(cell: str | float | None) -> str | float | None:
-    """CSV has no types, so a leading apostrophe is what stops a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
-
-
-def _write(sheets: Mapping[str, Sequence[Row]], path: str | os.PathLike[str]) -> None:
-    from xlsxwriter import Workbook
-
-    content = io.BytesIO()
-    with Workbook(content, {"in_memory": True}) as book:
-        book.set_properties({"created": _CREATED})
-        styles = {
-            "header": book.add_format({"bold": True, "bottom": 1, "bg_color": "#E8EDF4"}),
-            "large": book.add_format({"num_format": "#,##0"}),
-            "small": book.add_format({"num_format": "0.0#####"}),
-        }
-        for name, rows in sheets.items():
-            _fill(book.add_worksheet(name), rows or [{"Nothing to list": None}], styles)
-    with atomic_write(path) as file:
-        file.write(content.getvalue())
-
-
-def _fill(sheet: "Worksheet", rows: Sequence[Row], styles: Mapping[str, object]) -> None:
-    headers = dict.fromkeys(header for row in rows for header in row)
-    for column, header in enumerate(headers):
-        cells = [_cell(row.get(header)) for row in rows]
-        _write_text(sheet, 0, column, header, styles["header"])
-        for row, cell in enumerate(cells, start=1):
-            if isinstance(cell, str):
-                _write_text(sheet, row, column, cell)
-            elif isinstance(cell, bool):
-                sheet.write_boolean(row, column, cell)
-            elif cell is not None:
-                is_whole = cell == round(cell) or abs(cell) >= 1000
-                sheet.write_number(row, column, cell, styles["large" if is_whole else "small"])
-        longest = max(len(f"{cell:,.2f}" if isinstance(cell, int | float) else cell or "") for cell in [header, *cells])
-        sheet.set_column(column, column, min(longest + 5, MAX_COLUMN_WIDTH))
-    sheet.freeze_panes(1, 1)
-    sheet.autofilter(0, 0, len(rows), len(headers) - 1)
-
-
-def _write_text(sheet: "Worksheet", row: int, column: int, text: str, *style: object) -> None:
-    """Never `sheet.write`, which would turn text into formulas and links."""
-    if text.startswith("<r>") and text.endswith("</r>"):
-        # XlsxWriter stores such a string as raw XML, but escapes the fragments of a rich one, which needs three.
-        sheet.write_rich_string(row, column, text[0], text[1], text[2:], *style)
-    else:
-        sheet.write_string(row, column, text, *style)

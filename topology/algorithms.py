@@ -36,6 +36,16 @@ class Option(NamedTuple):
         return min(self.nvlink_rate, self.nic_rate, self.kernel_rate)
 
 
+class Candidate(NamedTuple):
+    pattern: Pattern
+    size_bytes: float
+    option: Option
+
+    @property
+    def time_s(self) -> float:
+        return self.option.latency_s + self.size_bytes / self.option.rate
+
+
 def plan(cluster: Cluster, collective: Collective) -> Plan:
     network = cluster.gpu.network
     if collective.op in ("to_host", "from_host"):
@@ -47,9 +57,8 @@ def plan(cluster: Cluster, collective: Collective) -> Plan:
     if cluster.ideal:
         return Plan(*_plain(collective))
     span = span_of(cluster, collective.group)
-    pattern, size_bytes, option = min(
-        _candidates(cluster, collective, span), key=lambda each: each[2].latency_s + each[1] / each[2].rate
-    )
+    best = min(_candidates(cluster, collective, span), key=lambda each: each.time_s)
+    pattern, size_bytes, option = best
     sms = network.collective_sms if collective.sms is None else collective.sms
     latency_s = network.base_latency_s + option.latency_s
     # The widest lane's rate must not hold back lanes that lie better, so their own links pace them.
@@ -69,22 +78,22 @@ def _plain(collective: Collective) -> tuple[Pattern, float]:
     return Ring(), collective.sent_bytes
 
 
-def _candidates(cluster: Cluster, collective: Collective, span: Span) -> list[tuple[Pattern, float, Option]]:
+def _candidates(cluster: Cluster, collective: Collective, span: Span) -> list[Candidate]:
     pattern, size_bytes = _plain(collective)
     if collective.tokens and collective.tokens.choice:
-        return [(pattern, size_bytes, _deepep(cluster, span, collective.tokens, collective.sms))]
+        return [Candidate(pattern, size_bytes, _deepep(cluster, span, collective.tokens, collective.sms))]
     if isinstance(pattern, Direct):
-        return [(pattern, size_bytes, _send(cluster, span))]
+        return [Candidate(pattern, size_bytes, _send(cluster, span))]
     if not isinstance(pattern, Ring):
-        return [(pattern, size_bytes, option) for option in _exchanges(cluster, span, collective)]
-    by_name: dict[str, list[tuple[Pattern, float, Option]]] = {
-        "ring": [(pattern, size_bytes, option) for option in _rings(cluster, span, collective)]
+        return [Candidate(pattern, size_bytes, option) for option in _exchanges(cluster, span, collective)]
+    by_name: dict[str, list[Candidate]] = {
+        "ring": [Candidate(pattern, size_bytes, option) for option in _rings(cluster, span, collective)]
     }
     if collective.op == "all_reduce":
         if span.domains > 1 or cluster.algorithm == "tree":  # in one domain a tree is a chain, and never beats a ring
-            by_name["tree"] = [(Tree(), collective.size_bytes, option) for option in _trees(cluster, span)]
+            by_name["tree"] = [Candidate(Tree(), collective.size_bytes, option) for option in _trees(cluster, span)]
         if cluster.gpu.network.nvls_efficiency and not cluster.mesh and span.rings > 1:
-            by_name["nvls"] = [(InSwitch(), collective.size_bytes, _in_switch(cluster, span))]
+            by_name["nvls"] = [Candidate(InSwitch(), collective.size_bytes, _in_switch(cluster, span))]
     return by_name.get(cluster.algorithm) or [each for named in by_name.values() for each in named]
 
 

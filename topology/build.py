@@ -1,4 +1,4 @@
-"""From a scenario's `cluster` and `faults` to a Cluster."""
+"""From a scenario's `cluster` to a Cluster."""
 
 from collections.abc import Iterator
 from dataclasses import replace

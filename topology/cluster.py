@@ -169,9 +169,8 @@ class Cluster:
     def payload_rate(self, kind: LinkKind) -> float:
         """What is left of a healthy link's rate after headers and flow control."""
         network = self.gpu.network
-        efficiency = {"nvlink": network.nvlink_efficiency, "pcie": network.pcie_efficiency}.get(
-            kind, network.nic_efficiency
-        )
+        in_node = {"nvlink": network.nvlink_efficiency, "pcie": network.pcie_efficiency}
+        efficiency = in_node.get(kind, network.nic_efficiency)
         return self.tiers[kind].bandwidth * (1.0 if self.ideal else efficiency)
 
     def links_of(self, kind: LinkKind, resources: Ints) -> Ints:

@@ -14,9 +14,8 @@ FASTEST = 0.1  # the least slowdown that a draw of jitter can give
 
 
 def check_faults(cluster: Cluster, faults: Sequence[schema.Fault]) -> None:
-    counts = {"gpu": cluster.gpus, "spine": cluster.spines} | {
-        kind: tier.resources for kind, tier in cluster.tiers.items()
-    }
+    in_tiers = {kind: tier.resources for kind, tier in cluster.tiers.items()}
+    counts = {"gpu": cluster.gpus, "spine": cluster.spines} | in_tiers
     problems = []
     for index, fault in enumerate(faults):
         for kind, count in counts.items():

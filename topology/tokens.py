@@ -22,10 +22,8 @@ class Choice(NamedTuple):
         for picked in range(1, min(spanned, self.top_groups) + 1):  # hypergeometric, in groups and then in experts
             ways = comb(spanned, picked) * comb(self.groups - spanned, self.top_groups - picked)
             own = share * self.experts * picked / spanned
-            missed = prod(
-                max(open_experts - own - drawn, 0) / max(open_experts - drawn, 1) for drawn in range(self.top_k)
-            )
-            chance += ways / comb(self.groups, self.top_groups) * (1 - missed)
+            misses = (max(open_experts - own - drawn, 0) / max(open_experts - drawn, 1) for drawn in range(self.top_k))
+            chance += ways / comb(self.groups, self.top_groups) * (1 - prod(misses))
         return chance
 
 

@@ -44,9 +44,9 @@ class Baseline:
             return Demand(0.0, {})
         members = self._members(group, gpu)
         key = members.tobytes(), group.ranks, pattern
-        return self._demands.get(key) or self._demands.setdefault(
-            key, self._measure(Group(group.name, members), pattern)
-        )
+        if key not in self._demands:
+            self._demands[key] = self._measure(Group(group.name, members), pattern)
+        return self._demands[key]
 
     def _balanced_plan(self, collective: Collective) -> Plan:
         if tokens := collective.tokens:

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import accumulate
 from operator import attrgetter
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from dessim.topology.collective import Ints
 CATEGORIES: tuple[Category, ...] = get_args(Category)
 
 
-class Peak(NamedTuple):
+@dataclass(frozen=True)
+class Peak:
     total_bytes: int
     by_category: dict[Category, int]
     by_component: dict[tuple[Category, str], int]
-    index: int  # type: ignore[assignment]  # the first task to reach it; -1 where none adds to the resident memory
+    index: int  # the first task to reach it; -1 where none adds to the resident memory
 
 
 def peak(program: Program) -> Peak:

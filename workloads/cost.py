@@ -40,9 +40,8 @@ class CostModel:
             sustained = self.gpu.sustained
             clock = sustained.sustained_narrow_gemm if is_narrow(dtype) else sustained.sustained_gemm
             speed = self.stack.constants.gemm_speed * (clock if burst.bound == "compute" else 1)
-        return self._kernel(
-            Kernel(name, "gemm", 0, work.flops, work.hbm_bytes, shape=str(work), dtype=dtype), burst, speed
-        )
+        kernel = Kernel(name, "gemm", 0, work.flops, work.hbm_bytes, shape=str(work), dtype=dtype)
+        return self._kernel(kernel, burst, speed)
 
     def attention(self, name: str, work: AttentionWork, backward: bool = False) -> Kernel:
         """The backward counts twice the forward's FLOPs; the scores that it computes again are not the model's."""
@@ -51,9 +50,8 @@ class CostModel:
             sustained = self.gpu.sustained
             generation = sustained.flash2_speed if self.stack.flash_attention == 2 else 1
             speed = sustained.sustained_attention * generation * self.stack.constants.attention_speed
-        kernel = Kernel(
-            name, "attention", 0, work.flops * (1 + backward), work.hbm_bytes * (1 + backward), shape=str(work)
-        )
+        factor = 2 if backward else 1
+        kernel = Kernel(name, "attention", 0, factor * work.flops, factor * work.hbm_bytes, shape=str(work))
         return self._kernel(kernel, bursts.attention(self.gpu, work, backward), speed)
 
     def streaming(self, name: str, kind: str, hbm_bytes: float, shape: str = "", variant: str = "") -> Kernel:
@@ -62,9 +60,8 @@ class CostModel:
         if self.stack:
             hbm_bytes *= self.stack.passes.get(variant or kind, 1)
             speed = self.stack.constants.streaming_speed
-        return self._kernel(
-            Kernel(name, kind, 0, 0, hbm_bytes, shape=shape), bursts.streaming(self.gpu, hbm_bytes), speed
-        )
+        kernel = Kernel(name, kind, 0, 0, hbm_bytes, shape=shape)
+        return self._kernel(kernel, bursts.streaming(self.gpu, hbm_bytes), speed)
 
     def stated(self, name: str, flops: float, hbm_bytes: float, time_s: float | None, shape: str) -> Kernel:
         """A kernel of which only the amounts are known. A measured time stands as it is."""

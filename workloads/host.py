@@ -20,9 +20,7 @@ def with_launch_gaps(steps: list[Step], site: Site, forward: bool) -> list[Step]
     if stack is None or site.cost.ideal or graphs == "full":
         return steps
     constants = stack.constants
-    routed = [
-        index for index, step in enumerate(steps) if isinstance(step, Kernel) and step.component == "routed_experts"
-    ]
+    routed = [index for index, step in enumerate(steps) if _is_routed(step)]
     experts = steps[routed[0] : routed[-1] + 1] if routed else []
     behind_s = _issue_s(steps if graphs == "none" else experts, site, constants) - _run_s(steps, site)
     gaps = []
@@ -30,12 +28,16 @@ def with_launch_gaps(steps: list[Step], site: Site, forward: bool) -> list[Step]
         behind_s += constants.routing_launch_s / (1 if graphs == "none" else 2)
     if forward and routed and site.moe.dispatcher != "mega":
         behind_s = max(behind_s, _issue_s(experts, site, constants) - _run_s(experts, site))
-        gaps.append(_gap("routing stall", constants.routing_stall_s))
+        gaps.append(host_gap("routing stall", constants.routing_stall_s))
     if behind_s > 0:
-        gaps.append(_gap(LAUNCH_GAP, behind_s))
+        gaps.append(host_gap(LAUNCH_GAP, behind_s))
     first = next((index for index, step in enumerate(steps) if isinstance(step, Kernel)), 0)
     place = routed[0] if routed else first
     return [*steps[:place], *gaps, *steps[place:]]
+
+
+def _is_routed(step: Step) -> bool:
+    return isinstance(step, Kernel) and step.component == "routed_experts"
 
 
 def _issue_s(steps: Sequence[Step], site: Site, constants: StackConstants) -> float:
@@ -46,7 +48,7 @@ def _issue_s(steps: Sequence[Step], site: Site, constants: StackConstants) -> fl
         for step in steps
         if isinstance(step, Launch | Exchange)
     }
-    grouped = sum(kernel.kind == "gemm" and kernel.component == "routed_experts" for kernel in kernels.values())
+    grouped = sum(kernel.kind == "gemm" and _is_routed(kernel) for kernel in kernels.values())
     parts = 0 if site.moe.dispatcher == "mega" else grouped * site.experts // site.mesh.ep
     return (len(kernels) + len(exchanges)) * constants.launch_s + parts * constants.expert_launch_s
 
@@ -57,5 +59,6 @@ def _run_s(steps: Sequence[Step], site: Site) -> float:
     return blocked_s + sum(step.duration_ns for step in steps if isinstance(step, Kernel)) / NS_PER_S
 
 
-def _gap(name: str, time_s: float) -> Kernel:
+def host_gap(name: str, time_s: float) -> Kernel:
+    """Time in which the GPU has nothing queued."""
     return Kernel(name, "launch", to_ns(time_s), bound="launch", component="host")

@@ -8,11 +8,12 @@ from dessim.sim.program import Allocation, Kernel
 from dessim.workloads.experts.dispatch import in_waves
 from dessim.workloads.experts.overlap import beside_dispatch
 from dessim.workloads.host import with_launch_gaps
-from dessim.workloads.issue import gathers_again, issue
 from dessim.workloads.operators.base import Parameter
+from dessim.workloads.operators.pointwise import Activation
 from dessim.workloads.sharding import Node, ShardedLayer
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Mark, Step, freed
+from dessim.workloads.tp_overlap import gathers_again, order_steps
 
 Saved = tuple[str, Hashable]  # the operator or layer input that made it, and which of its forms this is
 
@@ -28,15 +29,14 @@ class Passes:
 
 def lower(sharded: ShardedLayer, recompute: Collection[str]) -> Passes:
     lowering = _Lowering(sharded.nodes, recompute, sharded.site)
-    copies = [
-        Allocation("weights", node.operator.component, round(node.effect.resident_bytes)) for node in sharded.nodes
-    ]
-    steps = {"F": lowering.forward(), **lowering.backward(False), **lowering.backward(True)}
-    return Passes(
-        {kind: with_launch_gaps(own, sharded.site, kind == "F") for kind, own in steps.items()},
-        sharded.parameters,
-        copies,
-    )
+    copies = [_quantized_copies(node) for node in sharded.nodes]
+    steps = {"F": lowering.forward(), **lowering.backward(split=False), **lowering.backward(split=True)}
+    with_gaps = {kind: with_launch_gaps(own, sharded.site, forward=kind == "F") for kind, own in steps.items()}
+    return Passes(with_gaps, sharded.parameters, copies)
+
+
+def _quantized_copies(node: Node) -> Allocation:
+    return Allocation("weights", node.operator.component, round(node.effect.resident_bytes))
 
 
 class _Lowering:
@@ -50,7 +50,7 @@ class _Lowering:
         self.nodes, self.site = nodes, site
         exchanges = site.load is not None and site.mesh.ep > 1 and site.moe.dispatcher != "mega"
         self.overlaps_ep = exchanges and site.training.overlap.ep
-        self.issued = {node: issue(node, site) for node in nodes}
+        self.ordered = {node: order_steps(node, site) for node in nodes}
         again = groupby(nodes, lambda node: "full" in recompute or any(p in recompute for p in node.operator.parts))
         runs = [list(run) for recomputed, run in again if recomputed]
         self.run_of = {node.operator.name: run for run in runs for node in run}
@@ -64,7 +64,7 @@ class _Lowering:
         by_node: dict[Node, list[Step]] = {}
         for node in self.nodes:
             kept = [held for saved, held in self._owned(node) if saved[0] not in self.run_of]
-            by_node[node] = [*kept, *self._with_scratch(node, self.issued[node].forward)]
+            by_node[node] = [*kept, *self._with_scratch(node, self.ordered[node].forward)]
         return self._joined(by_node, [])
 
     def backward(self, split: bool) -> dict[str, list[Step]]:
@@ -78,10 +78,10 @@ class _Lowering:
             later = split or (self.overlaps_ep and node.operator.component == "routed_experts")
             if later and node.effect.weight_gradient:
                 gradient = self._activation(node, self._gradient_bytes(node))
-                steps += [*self._with_scratch(node, self.issued[node].input_gradient), gradient]
-                deferred += [*self._labelled(node, self.issued[node].weight_gradient), freed(gradient), *release]
+                steps += [*self._with_scratch(node, self.ordered[node].input_gradient), gradient]
+                deferred += [*self._labelled(node, self.ordered[node].weight_gradient), freed(gradient), *release]
             else:
-                steps += [*self._with_scratch(node, self.issued[node].backward), *release]
+                steps += [*self._with_scratch(node, self.ordered[node].backward), *release]
         return {"I": self._joined(by_node, []), "W": deferred} if split else {"B": self._joined(by_node, deferred)}
 
     def _joined(self, by_node: dict[Node, list[Step]], beside: list[Step]) -> list[Step]:
@@ -92,9 +92,8 @@ class _Lowering:
 
     def _gradient_bytes(self, node: Node) -> float:
         """The gradient of a node's output, in the type in which its weight gradient reads it."""
-        return self.site.size_bytes(
-            replace(node.effect.output, dtype=self.site.formats.compute(node.operator.component))
-        )
+        dtype = self.site.formats.compute(node.operator.component)
+        return self.site.size_bytes(replace(node.effect.output, dtype=dtype))
 
     def _restore(self, node: Node, repeated: list[list[Node]]) -> Iterator[Step]:
         """Repeat the runs that this node's backward needs, and the runs that those need."""
@@ -109,7 +108,7 @@ class _Lowering:
             for member in run:
                 made = (saved for saved in self.owner if saved[0] == member.operator.name)
                 yield from (self.needs[self.owner[saved]][saved] for saved in made)
-                yield from self._with_scratch(member, self.issued[member].forward)
+                yield from self._with_scratch(member, self.ordered[member].forward)
             yield Mark("backward")
 
     def _saved_by(self, node: Node) -> Iterator[tuple[Saved, Allocation]]:
@@ -119,7 +118,7 @@ class _Lowering:
             enters_run = run is not None and self.run_of.get(move.producer) is not run
             if effect.saves_inputs or enters_run:
                 tensor = move.before if enters_run else move.own_part if gathers_again(node) else move.after
-                if node.operator.kind == "activation":
+                if isinstance(node.operator, Activation):
                     tensor = replace(tensor, dtype=self.site.training.precision.saved)
                 yield (move.producer, tensor), self._activation(node, size_bytes(tensor))
         if effect.saves_output:

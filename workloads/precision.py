@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dessim.scenarios import schema
+from dessim.scenarios.schema.training import ComponentPrecision
 from dessim.topology.gpu import Gpu
 
 ACTIVATION_BYTES = 2
@@ -12,6 +13,7 @@ BYTES = {"fp32": 4.0, "bf16": 2.0, "fp16": 2.0, "fp8": 1 + 4 / 128, "mxfp8": 1 +
 _WEIGHT_BYTES = BYTES | {"fp8": 1 + 4 / 128**2}  # a weight's scale covers a square block
 _NEXT_WIDER = {"fp4": "fp8", "mxfp8": "fp8", "fp8": "bf16", "fp16": "bf16"}
 _LAYER_COMPONENTS = ("attention", "mlp", "shared_experts", "routed_experts")  # the rest stays in 16 bits
+_AS_THE_REST = ComponentPrecision.model_construct()
 
 
 def is_narrow(dtype: str) -> bool:
@@ -34,15 +36,15 @@ class Formats:
         return supported(self._wanted(component), self.gpu)
 
     def weight_bytes(self, component: str) -> float:
-        return _WEIGHT_BYTES[self._own(component, "weights") or "bf16"]
+        return _WEIGHT_BYTES[self._own(component).weights or "bf16"]
 
     def copy_bytes(self, component: str) -> float:
         """The quantized copy that narrow arithmetic needs of a 16-bit weight."""
         dtype = self.compute(component)
-        return _WEIGHT_BYTES[dtype] if is_narrow(dtype) and not self._own(component, "weights") else 0
+        return _WEIGHT_BYTES[dtype] if is_narrow(dtype) and not self._own(component).weights else 0
 
     def gradient_bytes(self, component: str) -> float:
-        return BYTES[self._own(component, "gradients") or self.given.gradients]
+        return BYTES[self._own(component).gradients or self.given.gradients]
 
     def fallbacks(self) -> Iterator[str]:
         for wanted in dict.fromkeys(map(self._wanted, _LAYER_COMPONENTS)):
@@ -50,7 +52,13 @@ class Formats:
                 yield f"{self.gpu.name} has no {wanted} arithmetic: using {supported(wanted, self.gpu)}"
 
     def _wanted(self, component: str) -> str:
-        return self._own(component, "compute") or (self.given.base if component in _LAYER_COMPONENTS else "bf16")
+        return self._own(component).compute or (self.given.base if component in _LAYER_COMPONENTS else "bf16")
 
-    def _own(self, component: str, use: str) -> str | None:
-        return getattr(getattr(self.given, component, None), use, None)
+    def _own(self, component: str) -> ComponentPrecision:
+        given = self.given
+        own = {
+            "attention": given.attention,
+            "shared_experts": given.shared_experts,
+            "routed_experts": given.routed_experts,
+        }
+        return own.get(component, _AS_THE_REST)

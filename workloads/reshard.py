@@ -43,9 +43,8 @@ def reshard(producer: str, consumer: str, tensor: Tensor, need: Need, site: Site
 
 def cast_kernel(name: str, tensor: Tensor, dtype: str, site: Site) -> Kernel:
     """A narrow tensor is written twice, because the weight gradient needs it transposed."""
-    return site.cost.streaming(
-        f"{name} to {dtype}", "cast", site.size_bytes(tensor) + 2 * site.elements(tensor) * BYTES[dtype]
-    )
+    moved = site.size_bytes(tensor) + 2 * site.elements(tensor) * BYTES[dtype]
+    return site.cost.streaming(f"{name} to {dtype}", "cast", moved)
 
 
 def _gradient_of(layout: Layout) -> Layout:
@@ -64,13 +63,10 @@ def _convert(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step
         return [] if layout.at_experts else _over_tp(name, tensor, layout, site)
     # Each rank routes its own part of the sequence.
     own = tensor.placed(Layout("seq"))
+    there, back = ("combine grad", "dispatch grad") if name.endswith(_GRAD) else ("dispatch", "combine")
     if layout.at_experts:
-        return _over_tp(name, tensor, own.layout, site) + to_experts(
-            "combine grad" if name.endswith(_GRAD) else "dispatch", own, site
-        )
-    return from_experts("dispatch grad" if name.endswith(_GRAD) else "combine", own, site) + _over_tp(
-        name, own, layout, site
-    )
+        return _over_tp(name, tensor, own.layout, site) + to_experts(there, own, site)
+    return from_experts(back, own, site) + _over_tp(name, own, layout, site)
 
 
 def _over_tp(name: str, tensor: Tensor, layout: Layout, site: Site) -> list[Step]:

@@ -58,9 +58,8 @@ class Site:
 
     def rows(self, tensor: Tensor) -> float:
         """The tokens of one microbatch that one rank holds."""
-        tokens = (
-            self.training.micro_batch * tensor.length / (self.mesh.ring if tensor.layout.by_heads else self.mesh.cp)
-        )
+        parts = self.mesh.ring if tensor.layout.by_heads else self.mesh.cp
+        tokens = self.training.micro_batch * tensor.length / parts
         if tensor.layout.at_experts:
             return tokens / self.mesh.tp * (self.load.rows_per_token if self.load else self.top_k)
         return tokens / self.mesh.tp if tensor.layout.tp == "seq" else tokens

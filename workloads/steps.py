@@ -1,4 +1,4 @@
-"""The steps of a pass, as one host thread would issue them. `assembly` turns them into tasks on streams."""
+"""The steps of a pass, as one host thread would issue them. `training/assembly.py` turns them into tasks on streams."""
 
 from collections.abc import Hashable
 from typing import NamedTuple

@@ -10,7 +10,7 @@ import numpy as np
 from dessim.footprint import RESERVE_BYTES
 from dessim.overrides import check_constants, tuned_gpu, tuned_stack
 from dessim.placement import place
-from dessim.scenarios.schema import Scenario, Training
+from dessim.scenarios.schema import Model, Scenario, Training
 from dessim.scenarios.units import format_bytes
 from dessim.sim.program import NS_PER_S, Allocation, Kernel
 from dessim.topology.algorithms import plan
@@ -30,9 +30,10 @@ from dessim.workloads.sharding import shard_graph
 from dessim.workloads.site import Site
 from dessim.workloads.stacks import load_stack
 from dessim.workloads.steps import Exchange, Step
-from dessim.workloads.training.checks import check_batch, check_model, refuse
+from dessim.workloads.training.checks import refuse
 from dessim.workloads.training.data_parallel import SHARDS_GRADIENTS, SHARDS_WEIGHTS
-from dessim.workloads.training.stages import cut_model
+from dessim.workloads.training.job import Trainer
+from dessim.workloads.training.stages import cut_model, cuts_of
 
 _ROUNDING = 1e-4  # the simulation rounds each task to nanoseconds, and its rates to whole numbers
 _LAYER_GROUPS = ("tp", "cp heads", "cp ring", "ep", "tp experts")
@@ -69,22 +70,21 @@ class Estimator:
         # Hybrid CP and chunks given by hand are laid out only with the whole job.
         if not model or not training or model.timed or parallel.stage_layers or parallel.cp_kind == "hybrid":
             return Bounds()
-        self._job = self._job or _Job(scenario, training)
+        self._job = self._job or _Job(scenario, model, training)
         return self._job.bounds(scenario, training)
 
 
 class _Job:
-    def __init__(self, scenario: Scenario, training: Training) -> None:
-        assert scenario.model
-        constants = scenario.cluster.constants
+    def __init__(self, scenario: Scenario, model: Model, training: Training) -> None:
+        self.model, constants = model, scenario.cluster.constants
         refuse(*check_constants(constants))
         cluster = build_cluster(scenario.cluster, scenario.seed)
         self.cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, constants))
         check_faults(self.cluster, scenario.faults)
         self.gpus = place(scenario, self.cluster)[0]
-        self.graph = graph_of(scenario.model, scenario.parallel.cp_kind)[0]
-        stack, cost = tuned_stack(load_stack(training.stack), constants), CostModel(self.cluster.gpu, cluster.ideal)
-        self.cost = replace(cost, stack=stack, measured_s=training.operator_times)
+        self.graph = graph_of(model, scenario.parallel.cp_kind)[0]
+        stack = tuned_stack(load_stack(training.stack), constants)
+        self.cost = CostModel(self.cluster.gpu, cluster.ideal, stack, training.operator_times)
         self.overhead_s = 0.0 if cluster.ideal else stack.constants.step_overhead_s  # follows every rank's last pass
         self._layouts: dict[Hashable, tuple[Mesh, Hashable, Floats]] = {}
         self._layers: dict[Hashable, tuple[Ints, _Costs]] = {}
@@ -92,11 +92,11 @@ class _Job:
     def bounds(self, scenario: Scenario, training: Training) -> Bounds:
         graph, parallel = self.graph, scenario.parallel
         mesh, spans, slowdowns = self._layout(scenario)
-        site = Site(mesh, training, self.cost, graph.experts, graph.top_k, parallel.layouts, scenario.moe)
-        refuse(*check_model(graph, site), *check_batch(mesh, parallel, training, graph.blocks))
+        trainer = Trainer(self.model, parallel, training, scenario.moe, self.cluster.seed, self.gpus, self.cost)
+        site = trainer.site(graph, mesh)
         if training.recompute.layers is not None:  # a layer's cost then depends on its place in its chunk
             return Bounds()
-        microbatches = training.global_batch // (mesh.dp * training.micro_batch)
+        microbatches = trainer.microbatches(mesh)
         draws = microbatches if graph.experts else 0  # only routing depends on how many there are
         key = mesh.tp, mesh.cp, mesh.ep, spans, training.micro_batch, training.recompute.what, draws
         if key not in self._layers:
@@ -152,11 +152,8 @@ class _Job:
         return kind.ranks, _Costs(*np.array([row(unit.passes) for unit in whole.units]).T)
 
     def _in_chunks(self, layers: _Costs, count: int) -> _Costs:
-        """As `cut_model` cuts: what is no block goes with the block before it, or to the first or last chunk."""
-        is_block = np.array([layer.block for layer in self.graph.layers])
-        of_block = np.repeat(np.arange(count), deal_layers(self.graph.blocks, count))
-        chunk = np.concatenate(([0], of_block))[np.cumsum(is_block)]
-        chunk[np.flatnonzero(is_block)[-1] + 1 :] = count - 1
+        cuts = cuts_of(self.graph.layers, deal_layers(self.graph.blocks, count))
+        chunk = np.repeat(np.arange(count), np.diff(cuts))
         return _Costs(*(np.bincount(chunk, column, count).astype(float) for column in layers))
 
 
@@ -202,7 +199,7 @@ def _state_bytes(ranks: _Costs, site: Site, zero: int) -> Floats:
 
 def _misfit(peak_bytes: float, cluster: Cluster) -> str | None:
     room_bytes = cluster.gpu.memory_bytes - RESERVE_BYTES
+    if peak_bytes <= room_bytes:
+        return None
     least, room = (format_bytes(max(each, 0), binary=True) for each in (peak_bytes, room_bytes))
-    return (
-        f"does not fit: it needs at least {least}, and a GPU has room for {room}." if peak_bytes > room_bytes else None
-    )
+    return f"does not fit: it needs at least {least}, and a GPU has room for {room}."

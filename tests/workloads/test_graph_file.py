@@ -160,6 +160,7 @@ def test_formulas():
         (with_operator(bytes="-seq"), "must be from 0"),
         (with_operator(0, heads=["keys"]), "no axis 'keys'"),
         (with_operator(1, inputs=["hidden", "scan_norm"]), "linear takes 1"),
+        (with_operator(3, features=[["hidden", 100]]), "must be equally wide"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

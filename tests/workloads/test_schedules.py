@@ -160,18 +160,18 @@ def test_pairing_holds_one_more_activation():
         ("dualpip", (4, 1, 8), "parallel.schedule", "Did you mean dualpipe?"),
     ],
 )
-def test_refusals_give_the_key_and_the_reason(tmp_path, name, shape, key, words):
+def test_refusals_give_the_key_and_the_reason(name, shape, key, words):
     with pytest.raises(ScenarioError) as error:
-        plan_schedule(name, tmp_path, Pipeline(*shape))
+        plan_schedule(name, Pipeline(*shape))
     (problem,) = error.value.problems
     assert problem.key == key
     assert words in problem.message
 
 
 @pytest.mark.parametrize("name", ["ZB-V", "DualPipe-V"])
-def test_v_schedules_imply_two_chunks(tmp_path, name):
-    schedule = plan_schedule(name, tmp_path, Pipeline(3, 1, 6))
-    assert schedule == plan_schedule(name, tmp_path, Pipeline(3, 2, 6))
+def test_v_schedules_imply_two_chunks(name):
+    schedule = plan_schedule(name, Pipeline(3, 1, 6))
+    assert schedule == plan_schedule(name, Pipeline(3, 2, 6))
     assert [{action.stage for slot in slots for action in slot} for slots in schedule] == [{0, 5}, {1, 4}, {2, 3}]
 
 

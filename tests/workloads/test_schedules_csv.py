@@ -9,7 +9,7 @@ PLAIN = "0F0,0F1,0B0,0B1\n1F0,1B0,1F1,1B1\n"
 
 def read(folder, text, shape=(2, 1, 2), encoding="utf-8"):
     (folder / "order.csv").write_bytes(text.encode(encoding))
-    return plan_schedule("order.csv", folder, Pipeline(*shape))
+    return plan_schedule(str(folder / "order.csv"), Pipeline(*shape))
 
 
 def as_csv(schedule, delimiter):
@@ -92,4 +92,4 @@ def test_a_file_for_another_scenario_gets_one_message(tmp_path, shape, words):
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(ScenarioError, match=r"absent\.csv: there is no such file"):
-        plan_schedule("absent.csv", tmp_path, Pipeline(2, 1, 2))
+        plan_schedule(str(tmp_path / "absent.csv"), Pipeline(2, 1, 2))

@@ -33,9 +33,8 @@ def _over_ep(name: str, own: Tensor, site: Site, back: bool) -> list[Step]:
     if site.mesh.ep == 1 or site.load is None:
         return []
     sms = {"alltoall": None, "deepep": site.moe.comm_sms, "mega": 0}[site.moe.dispatcher]
-    return [
-        Exchange(name, "all_to_all", EP, site.top_k * site.size_bytes(own), replace(site.load.tokens, back=back), sms)
-    ]
+    tokens = replace(site.load.tokens, back=back)
+    return [Exchange(name, "all_to_all", EP, site.top_k * site.size_bytes(own), tokens, sms)]
 
 
 def _over_etp(name: str, own: Tensor, site: Site, back: bool) -> list[Step]:
@@ -43,14 +42,10 @@ def _over_etp(name: str, own: Tensor, site: Site, back: bool) -> list[Step]:
     return [Exchange(name, "reduce_scatter" if back else "all_gather", "tp experts", size_bytes)] * (site.mesh.etp > 1)
 
 
-def is_dispatch(step: Step) -> bool:
-    return isinstance(step, Exchange) and step.group == EP
-
-
 def launched(steps: list[Step]) -> Iterator[Step]:
     """Give each all-to-all a launch and a wait, between which other work can go."""
     for step in steps:
-        yield from (Launch(EP, step), Wait(EP)) if isinstance(step, Exchange) and is_dispatch(step) else (step,)
+        yield from (Launch(EP, step), Wait(EP)) if isinstance(step, Exchange) and step.group == EP else (step,)
 
 
 def in_waves(steps: list[Step], waves: int) -> list[Step]:

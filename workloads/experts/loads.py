@@ -8,10 +8,12 @@ from dessim.scenarios import schema
 from dessim.topology.collective import Floats, Ints
 from dessim.topology.tokens import Choice, Tokens
 from dessim.workloads.experts.routing import expert_loads
+from dessim.workloads.layout import width_of
 from dessim.workloads.models.graph import Graph, Layer
 from dessim.workloads.operators.base import Operator
 from dessim.workloads.operators.experts import Permute
 from dessim.workloads.operators.hashing import HashedTopK
+from dessim.workloads.operators.linear import Linear
 from dessim.workloads.site import Load, Site
 
 # Each kind of rank is a program to build and simulate, so their number is bounded by the job's size.
@@ -105,17 +107,8 @@ def _waves(graph: Graph, site: Site, rows_per_expert: float) -> int:
     if site.moe.waves:
         return site.moe.waves
     local = graph.experts // site.mesh.ep
-    up = next(
-        each
-        for layer in graph.layers
-        for each in layer.operators
-        if each.component == "routed_experts" and each.kind == "linear"
-    )
-    columns = sum(axis.count * axis.size for axis in getattr(up, "features", ())) / site.mesh.etp
+    up = next(each for each in graph.operators if isinstance(each, Linear) and each.component == "routed_experts")
+    columns = width_of(up.features) / site.mesh.etp
     tiles = local * np.ceil(rows_per_expert / TILE) * np.ceil(columns / TILE)
-    fitting = (
-        waves
-        for waves in range(2, MOST_AUTO_WAVES + 1)
-        if local % waves == 0 and tiles / waves >= 2 * site.cost.gpu.sms
-    )
-    return max(fitting, default=1)
+    whole = (waves for waves in range(2, MOST_AUTO_WAVES + 1) if local % waves == 0)
+    return max((waves for waves in whole if tiles / waves >= 2 * site.cost.gpu.sms), default=1)

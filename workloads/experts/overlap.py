@@ -5,6 +5,7 @@ from itertools import zip_longest
 from typing import TypeVar
 
 from dessim.workloads.experts.dispatch import EP, launched
+from dessim.workloads.operators.experts import Permute
 from dessim.workloads.sharding import Node
 from dessim.workloads.steps import Step, Wait
 
@@ -16,7 +17,7 @@ def beside_dispatch(by_node: dict[Node, list[Step]], more: list[Step]) -> list[S
     shared = [step for node, steps in by_node.items() if node.operator.component == "shared_experts" for step in steps]
     result: list[Step] = []
     for node, steps in by_node.items():
-        if node.operator.kind == "permute":
+        if type(node.operator) is Permute:
             *before, last = _between_waits(launched(steps))
             result += [*(step for part in before for step in part), *launched([*more, *shared]), *last]
         elif node.operator.component != "shared_experts":

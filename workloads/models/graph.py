@@ -36,5 +36,10 @@ class Graph:
     top_groups: int = 1  # a token's experts lie in at most this many of the groups
 
     @property
+    def operators(self) -> list[Operator]:
+        """Those of layers that are alike come once."""
+        return [operator for layer in dict.fromkeys(self.layers) for operator in layer.operators]
+
+    @property
     def blocks(self) -> int:
         return sum(layer.block for layer in self.layers)

@@ -19,7 +19,7 @@ from dessim.workloads.operators.experts import Permute, Unpermute
 from dessim.workloads.operators.kinds import KINDS, NAMES
 from dessim.workloads.operators.latent import View
 from dessim.workloads.operators.linear import Linear
-from dessim.workloads.operators.pointwise import Norm, Rotary
+from dessim.workloads.operators.pointwise import Add, Norm, Rotary
 from dessim.workloads.operators.vocabulary import Embedding
 from dessim.workloads.site import Site
 
@@ -113,6 +113,9 @@ def _shape_faults(operator: Operator, inputs: list[Tensor]) -> Iterator[str]:
         for name in operator.axes if isinstance(operator, View) else operator.heads:
             if name not in present:
                 yield f"its input has no axis {shown(name)}.{nearest(name, present)}"
+    widths = dict.fromkeys(width_of(tensor.features) for tensor in inputs)
+    if type(operator) is Add and len(widths) > 1:
+        yield f"its inputs must be equally wide, but are {' and '.join(f'{width:,}' for width in widths)} wide."
     if isinstance(operator, BlockDiagonal) and (len(operator.features) > 1 or operator.split != "row"):
         yield 'takes one axis of features, and the split "row".'
 

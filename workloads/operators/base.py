@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from dessim.scenarios.errors import Problem
 from dessim.workloads.layout import Layout, Need, Tensor
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Step
+
+Side = Literal["rows", "columns"]
 
 
 class Parameter(NamedTuple):
@@ -18,7 +20,7 @@ class Parameter(NamedTuple):
     columns: int = 1
     copies: int = 1
     partial_over_tp: bool = False  # every TP rank holds it whole, but sees only part of the data
-    split_over_tp: bool = False
+    tp_splits: Side | None = None  # the side of which each TP rank holds a part
     shared_as: str = ""  # weights with one name here are one weight, as tied embeddings are
 
     @property

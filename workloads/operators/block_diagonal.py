@@ -1,15 +1,13 @@
 """A linear layer in independent blocks, as in DeepSeek-V4's grouped output projection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dessim.scenarios.errors import Problem
+from dessim.sim.program import Kernel
 from dessim.workloads.layout import Tensor
-from dessim.workloads.mesh import divisors_near
-from dessim.workloads.operators.base import Effect, Parameter
-from dessim.workloads.operators.linear import Linear
-from dessim.workloads.precision import is_narrow
-from dessim.workloads.reshard import cast_kernel
+from dessim.workloads.operators.base import Parameter
+from dessim.workloads.operators.linear import Gemm, Linear, Product, indivisible
 from dessim.workloads.site import Site
 
 
@@ -17,24 +15,18 @@ from dessim.workloads.site import Site
 class BlockDiagonal(Linear):
     """Each unit of its one output axis reads its own slice of the input. Ranks take whole blocks."""
 
-    def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
-        (source,), (axis,) = inputs, self.features
-        output, dtype = Tensor(self.features, source.length, source.layout), source.dtype
-        blocks = site.width(output) // axis.size
-        m, n, k = site.rows(source), axis.size, site.width(source) // blocks
-        weight = Parameter(self.component, k, n, blocks)
-        cast = [cast_kernel(f"{self.name} grad", output, dtype, site)] if is_narrow(dtype) else []
-        return Effect(
-            output,
-            forward=[site.cost.gemm(self.name, m, n, k, blocks, dtype)],
-            input_gradient=[*cast, site.cost.gemm(f"{self.name} dgrad", m, k, n, blocks, dtype)],
-            weight_gradient=[site.cost.gemm(f"{self.name} wgrad", k, n, m, blocks, dtype)],
-            parameters=[weight],
-            resident_bytes=weight.elements * site.formats.copy_bytes(self.component),
-            saves_inputs=True,
-        )
-
     def check(self, site: Site) -> Iterator[Problem]:
-        (name, count, _), tp = self.features[0], site.mesh.tp
-        if count % tp:
-            yield Problem("parallel.tp", f"{tp} does not divide the model's {count} {name}. {divisors_near(count, tp)}")
+        name, count, _ = self.features[0]
+        if count % site.mesh.tp:
+            yield indivisible("tp", site.mesh.tp, count, name)
+
+    def _product(self, source: Tensor, site: Site) -> Product:
+        (axis,) = self.features
+        output = Tensor(self.features, source.length, source.layout)
+        blocks = site.width(output) // axis.size
+        weight = Parameter(self.component, site.width(source) // blocks, axis.size, blocks)
+        return Product(output, weight, site.rows(source))
+
+    def _weight_gradient(self, product: Product, gemm: Gemm, site: Site) -> list[Kernel]:
+        """A plain batched product. Adding it to the gradient buffer is not priced."""
+        return [gemm(f"{self.name} wgrad", product.weight.rows, product.weight.columns, product.tokens)]

@@ -65,17 +65,21 @@ class Custom(Operator):
 
     def _work(self, names: Mapping[str, float]) -> list[tuple[float, float, float | None]]:
         """The FLOPs, bytes and time of the forward, and of the backward."""
-        flops, hbm_bytes = self._amount("flops", names), self._amount("bytes", names)
+
+        def amount(key: str, formula: str | None, default: float = 0.0) -> float:
+            return default if formula is None else self._evaluate(key, formula, names)
+
+        flops, hbm_bytes = amount("flops", self.flops), amount("bytes", self.bytes)
         backward = (
-            _BACKWARD_FACTOR * flops if self.backward_flops is None else self._amount("backward_flops", names),
-            _BACKWARD_FACTOR * hbm_bytes if self.backward_bytes is None else self._amount("backward_bytes", names),
+            amount("backward_flops", self.backward_flops, _BACKWARD_FACTOR * flops),
+            amount("backward_bytes", self.backward_bytes, _BACKWARD_FACTOR * hbm_bytes),
             (self.time and _BACKWARD_FACTOR * self.time) if self.backward_time is None else self.backward_time,
         )
         return [(flops, hbm_bytes, self.time), backward]
 
-    def _amount(self, key: str, names: Mapping[str, float]) -> float:
+    def _evaluate(self, key: str, formula: str, names: Mapping[str, float]) -> float:
         try:
-            return evaluate(getattr(self, key), names)
+            return evaluate(formula, names)
         except ValueError as error:
             raise ScenarioError([Problem("model.graph", f"operator {shown(self.name)}: {key}: {error}")]) from None
 
@@ -85,5 +89,5 @@ class Custom(Operator):
             rows=-(-self.parameters // site.ways(layout)),
             copies=site.experts // site.mesh.ep if layout.at_experts else 1,
             partial_over_tp=layout.tp == "seq",
-            split_over_tp=layout.tp == "features" and not layout.at_experts,
+            tp_splits="rows" if layout.tp == "features" and not layout.at_experts else None,
         )

@@ -1,22 +1,33 @@
 """Linear layers, split as in Megatron-LM (Shoeybi et al., 2019)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 from dessim.scenarios.errors import Problem
+from dessim.sim.program import Kernel
 from dessim.workloads.layout import Axis, Layout, Need, Placement, Tensor
 from dessim.workloads.mesh import divisors_near
-from dessim.workloads.operators.base import Effect, Operator, Parameter
+from dessim.workloads.operators.base import Effect, Operator, Parameter, Side
 from dessim.workloads.precision import ACTIVATION_BYTES, is_narrow
 from dessim.workloads.reshard import cast_kernel
 from dessim.workloads.site import Site
-from dessim.workloads.steps import Step
 
 _MAY_REPEAT = ("keys", "values")  # with fewer of these heads than ranks, each rank holds a whole one
 _GIVES: dict[str, Placement] = {"column": "features", "row": "partial"}
+_SIDES: dict[str, Side] = {"column": "columns", "row": "rows"}
 _PADDED = ("vocab",)
+
+Gemm = Callable[..., Kernel]  # `CostModel.gemm`, with a layer's groups and type filled in
+
+
+class Product(NamedTuple):
+    """On one rank, each copy of `weight` multiplies `tokens` rows."""
+
+    output: Tensor
+    weight: Parameter
+    tokens: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,34 +51,22 @@ class Linear(Operator):
 
     def apply(self, inputs: Sequence[Tensor], site: Site) -> Effect:
         (source,) = inputs
-        layout = replace(source.layout, tp=_GIVES.get(self.split, source.layout.tp))
-        output, dtype = Tensor(self.features, source.length, layout), source.dtype
-        groups = site.experts // site.mesh.ep if layout.at_experts else 1
-        m, n, k = site.rows(source) / groups, site.width(output), site.width(source)
-        split = self.split != "whole" and not layout.at_experts
-        weight = Parameter(self.component, k, n, groups, layout.tp == "seq", split, self.shared_as)
-        bias = Parameter(self.component, n * self.bias, 1, groups, layout.tp == "seq")
-        cast = [cast_kernel(f"{self.name} grad", output, dtype, site)] if is_narrow(dtype) else []
-        waves = site.load.waves if site.load and layout.at_experts else 1
-        gemm = partial(site.cost.gemm, groups=groups, dtype=dtype, waves=waves)
-        to_weight: list[Step] = []
+        product = self._product(source, site)
+        output, weight, m = product
+        n, k = weight.columns, weight.rows
+        waves = site.load.waves if site.load and output.layout.at_experts else 1
+        gemm = partial(site.cost.gemm, groups=weight.copies, dtype=source.dtype, waves=waves)
+        cast = [cast_kernel(f"{self.name} grad", output, source.dtype, site)] if is_narrow(source.dtype) else []
+        parameters, to_weight = [weight], self._weight_gradient(product, gemm, site)
         if self.bias:
-            to_weight.append(site.cost.streaming(f"{self.name} bias grad", "add", site.size_bytes(output)))
-        buffer_bytes = 2 * site.formats.gradient_bytes(self.component)  # read and written
-        if site.cost.stack and not site.cost.stack.fuses_accumulation:
-            moved = weight.elements * (ACTIVATION_BYTES + buffer_bytes)
-            to_weight += [
-                gemm(f"{self.name} wgrad", k, n, m),
-                site.cost.streaming(f"{self.name} accumulate", "add", moved),
-            ]
-        else:
-            to_weight.append(gemm(f"{self.name} wgrad", k, n, m, result_bytes=buffer_bytes))
+            parameters.append(Parameter(self.component, n, 1, weight.copies, weight.partial_over_tp))
+            to_weight.insert(0, site.cost.streaming(f"{self.name} bias grad", "add", site.size_bytes(output)))
         return Effect(
             output,
             forward=[gemm(self.name, m, n, k)],
             input_gradient=[*cast, gemm(f"{self.name} dgrad", m, k, n)],
             weight_gradient=to_weight,
-            parameters=[weight, bias] if self.bias else [weight],
+            parameters=parameters,
             resident_bytes=weight.elements * site.formats.copy_bytes(self.component),
             saves_inputs=True,
         )
@@ -79,6 +78,33 @@ class Linear(Operator):
         for name, count, _ in self.features:
             if count % tp and name not in _PADDED and (name not in _MAY_REPEAT or tp % count):
                 what = "KV heads" if name in _MAY_REPEAT else name
-                yield Problem(
-                    f"parallel.{key}", f"{tp} does not divide the model's {count} {what}. {divisors_near(count, tp)}"
-                )
+                yield indivisible(key, tp, count, what)
+
+    def _product(self, source: Tensor, site: Site) -> Product:
+        layout = replace(source.layout, tp=_GIVES.get(self.split, source.layout.tp))
+        output = Tensor(self.features, source.length, layout)
+        weight = Parameter(
+            self.component,
+            rows=site.width(source),
+            columns=site.width(output),
+            copies=site.experts // site.mesh.ep if layout.at_experts else 1,
+            partial_over_tp=layout.tp == "seq",
+            tp_splits=None if layout.at_experts else _SIDES.get(self.split),
+            shared_as=self.shared_as,
+        )
+        return Product(output, weight, site.rows(source) / weight.copies)
+
+    def _weight_gradient(self, product: Product, gemm: Gemm, site: Site) -> list[Kernel]:
+        """It is added to the gradient buffer by the GEMM itself, or by a kernel after it."""
+        weight, name = product.weight, f"{self.name} wgrad"
+        buffer_bytes = 2 * site.formats.gradient_bytes(self.component)  # read and written
+        if not site.cost.stack or site.cost.stack.fuses_accumulation:
+            return [gemm(name, weight.rows, weight.columns, product.tokens, result_bytes=buffer_bytes)]
+        moved = weight.elements * (ACTIVATION_BYTES + buffer_bytes)
+        accumulate = site.cost.streaming(f"{self.name} accumulate", "add", moved)
+        return [gemm(name, weight.rows, weight.columns, product.tokens), accumulate]
+
+
+def indivisible(key: str, ways: int, count: int, what: str) -> Problem:
+    message = f"{ways} does not divide the model's {count} {what}. {divisors_near(count, ways)}"
+    return Problem(f"parallel.{key}", message)

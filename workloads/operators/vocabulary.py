@@ -29,7 +29,7 @@ class Embedding(Operator):
         output = Tensor(self.features, length or 0, Layout("partial"))
         hidden, size_bytes, shape = site.width(output), site.size_bytes(output), shape_of(output, site)
         vocab = width_of((Axis("vocab", self.vocab),), site.mesh.tp)
-        table = Parameter(self.component, hidden, vocab, split_over_tp=True, shared_as=self.shared_as)
+        table = Parameter(self.component, hidden, vocab, tp_splits="columns", shared_as=self.shared_as)
         return Effect(
             output,
             forward=[site.cost.streaming(self.name, self.kind, 2 * size_bytes, shape)],

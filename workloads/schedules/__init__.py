@@ -29,12 +29,12 @@ SCHEDULES: dict[str, Callable[[Pipeline], Schedule]] = {
 }
 
 
-def plan_schedule(name_or_path: str, folder: Path, pipeline: Pipeline) -> Schedule:
-    """The schedule of that name, or the one in that PyTorch pipelining CSV. A relative path starts at `folder`."""
+def plan_schedule(name_or_path: str, pipeline: Pipeline) -> Schedule:
+    """The schedule of that name, or the one in that PyTorch pipelining CSV."""
     if generate := SCHEDULES.get(name_or_path.lower()):
         return generate(pipeline)
     # Path's own methods raise for an unknown user and for an overlong name.
-    path = folder / os.path.expanduser(name_or_path)  # noqa: PTH111
+    path = Path(os.path.expanduser(name_or_path))  # noqa: PTH111
     if name_or_path.lower().endswith(".csv") or "/" in name_or_path or os.path.isfile(path):  # noqa: PTH113
         return read_schedule(path, pipeline)
     message = f"unknown schedule {shown(name_or_path)}.{nearest(name_or_path, SCHEDULES)}"

@@ -44,12 +44,6 @@ class Blueprint:
         return {name: self.replicas.tying(tuple(sorted(ranks))) for name, ranks in holders.items() if len(ranks) > 1}
 
     @cached_property
-    def hidden(self) -> int:
-        """The width of the hidden state, which is that of the embedding table."""
-        parameters = (each for stage in self.stages for unit in stage.units for each in unit.passes.parameters)
-        return next(each.rows for each in parameters if each.component == "embedding")
-
-    @cached_property
     def has_parameters(self) -> bool:
         """A timed model has none, and so no optimizer step."""
         return any(unit.passes.parameters for stage in self.stages for unit in stage.units)

@@ -25,10 +25,8 @@ class Bucket:
 
     @cached_property
     def weights(self) -> list[Allocation]:
-        """Unsharded. Only matrices are kept in a narrow format."""
-        return self.sized(
-            "weights", lambda each: self.formats.weight_bytes(each.component) if is_matrix(each) else BYTES["bf16"]
-        )
+        """Unsharded."""
+        return self.sized("weights", self._weight_bytes)
 
     @cached_property
     def gradients(self) -> list[Allocation]:
@@ -40,6 +38,10 @@ class Bucket:
         for each in self.parameters:
             sizes[each.component] = sizes.get(each.component, 0) + each.elements * element_bytes(each)
         return [Allocation(category, component, round(size_bytes)) for component, size_bytes in sizes.items()]
+
+    def _weight_bytes(self, parameter: Parameter) -> float:
+        """Only matrices are kept in a narrow format."""
+        return self.formats.weight_bytes(parameter.component) if is_matrix(parameter) else BYTES["bf16"]
 
 
 def is_matrix(parameter: Parameter) -> bool:

@@ -6,7 +6,6 @@ from dessim.scenarios import schema
 from dessim.scenarios.errors import Problem, ScenarioError, nearest
 from dessim.workloads.mesh import Mesh, divisors_near
 from dessim.workloads.models.graph import Graph
-from dessim.workloads.operators.base import Operator
 from dessim.workloads.operators.vocabulary import Embedding
 from dessim.workloads.site import Site
 
@@ -18,27 +17,20 @@ def refuse(*problems: Problem) -> None:
         raise ScenarioError(dict.fromkeys(problems))
 
 
-def operators_of(graph: Graph) -> list[Operator]:
-    return [operator for layer in dict.fromkeys(graph.layers) for operator in layer.operators]
-
-
 def check_model(graph: Graph, site: Site) -> Iterator[Problem]:
     mesh, training = site.mesh, site.training
-    for operator in operators_of(graph):
+    for operator in graph.operators:
         yield from operator.check(site)
     if mesh.ep > 1 and not graph.experts:
         yield Problem("parallel.ep", f"is {mesh.ep}, but {graph.name} has no experts. Leave it out.")
-    if (
-        any(isinstance(each, Embedding) and each.decoder for each in operators_of(graph))
-        and not training.decoder_seq_len
-    ):
+    if any(isinstance(each, Embedding) and each.decoder for each in graph.operators) and not training.decoder_seq_len:
         yield Problem("training.decoder_seq_len", f"is required: {graph.name} has an encoder and a decoder.")
     if site.moe.dispatcher == "deepep" and site.moe.comm_sms >= (sms := site.cost.gpu.sms):
         yield Problem("moe.comm_sms", f"{site.moe.comm_sms} would leave none of the GPU's {sms} SMs to compute.")
     for key in ("seq_len", "decoder_seq_len"):
         if (length := getattr(training, key)) and length % mesh.cp:
             yield Problem("parallel.cp", f"{mesh.cp} does not divide {key} {length}. {divisors_near(length, mesh.cp)}")
-    names = {operator.name: operator for operator in operators_of(graph)}
+    names = {operator.name: operator for operator in graph.operators}
     for name in site.pins:
         if name not in names:
             yield Problem(f"parallel.layouts.{name}", f"the model has no such operator.{nearest(name, names)}")

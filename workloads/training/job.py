@@ -24,7 +24,7 @@ from dessim.workloads.schedules.stages import deal_layers
 from dessim.workloads.sharding import derived_collectives, shard_graph
 from dessim.workloads.site import Site
 from dessim.workloads.training.blueprint import Blueprint
-from dessim.workloads.training.checks import check_batch, check_model, check_stage_layers, operators_of, refuse
+from dessim.workloads.training.checks import check_batch, check_model, check_stage_layers, refuse
 from dessim.workloads.training.rank import RankBuilder
 from dessim.workloads.training.stages import Stage, cut_model, cut_timed
 from dessim.workloads.workload import Workload
@@ -46,6 +46,17 @@ class Trainer:
         mesh = Mesh.of(self.gpus, self.parallel)
         return self._timed(self.model.timed, mesh) if self.model.timed else self._modelled(mesh)
 
+    def site(self, graph: Graph, mesh: Mesh) -> Site:
+        """Raises ScenarioError for a mesh that does not divide the model or the batch."""
+        if self.parallel.cp_kind == "hybrid":
+            mesh = replace(mesh, ulysses=self._ulysses_part(graph, mesh))
+        site = Site(mesh, self.training, self.cost, graph.experts, graph.top_k, self.parallel.layouts, self.moe)
+        refuse(*check_model(graph, site), *check_batch(mesh, self.parallel, self.training, graph.blocks))
+        return site
+
+    def microbatches(self, mesh: Mesh) -> int:
+        return self.training.global_batch // (mesh.dp * self.training.micro_batch)
+
     def _timed(self, timed: schema.Timed, mesh: Mesh) -> Workload:
         layers, training = self.model.layers, self.training
         if layers is None:
@@ -58,13 +69,10 @@ class Trainer:
 
     def _modelled(self, mesh: Mesh) -> Workload:
         graph, warnings = graph_of(self.model, self.parallel.cp_kind)
-        training = self.training
-        if self.parallel.cp_kind == "hybrid":
-            mesh = replace(mesh, ulysses=self._ulysses_part(graph, mesh))
-        site = Site(mesh, training, self.cost, graph.experts, graph.top_k, self.parallel.layouts, self.moe)
-        refuse(*check_model(graph, site), *check_batch(mesh, self.parallel, training, graph.blocks))
+        site = self.site(graph, mesh)
+        mesh, training = site.mesh, self.training
         schedule, counts = self._schedule(mesh, graph.blocks, paired=training.overlap.ep and mesh.ep > 1)
-        routed = route(graph, site, self._microbatches(mesh), self.seed)
+        routed = route(graph, site, self.microbatches(mesh), self.seed)
         sharded = [(kind.ranks, shard_graph(graph, site, kind.loads)) for kind in routed.kinds]
         totals = count(graph, site)
         return Workload(
@@ -82,17 +90,14 @@ class Trainer:
 
     def _ulysses_part(self, graph: Graph, mesh: Mesh) -> int:
         """Hybrid CP swaps heads within a node, as far as the KV heads go, and runs a ring across the rest."""
-        kv_heads = gcd(*(each.kv_heads for each in operators_of(graph) if isinstance(each, Attention)))
+        kv_heads = gcd(*(each.kv_heads for each in graph.operators if isinstance(each, Attention)))
         return gcd(mesh.cp, max(kv_heads // mesh.tp, 1), max(self.cost.gpu.gpus_per_node // mesh.tp, 1))
-
-    def _microbatches(self, mesh: Mesh) -> int:
-        return self.training.global_batch // (mesh.dp * self.training.micro_batch)
 
     def _schedule(self, mesh: Mesh, layers: int, paired: bool = False) -> tuple[Schedule, Sequence[int]]:
         """The schedule, and the layers in each of its stages."""
         parallel = self.parallel
-        pipeline = Pipeline(mesh.pp, parallel.vpp, self._microbatches(mesh), paired)
-        schedule = plan_schedule(parallel.schedule, Path(), pipeline)
+        pipeline = Pipeline(mesh.pp, parallel.vpp, self.microbatches(mesh), paired)
+        schedule = plan_schedule(parallel.schedule, pipeline)
         if parallel.stage_layers is None:
             return schedule, deal_layers(layers, stage_count(schedule))
         refuse(*check_stage_layers(parallel.stage_layers, stage_count(schedule), layers))

@@ -43,8 +43,8 @@ def orthogonalize(buckets: list[Bucket], job: Blueprint) -> Iterator[Step]:
     shared: dict[Sharers, Counter[Matrix]] = {}
     for bucket in buckets:
         for each in filter(applies_to, bucket.parameters):
-            sharers = Sharers(bucket.family, bucket.shards, job.mesh.tp if each.split_over_tp else 1)
-            shared.setdefault(sharers, Counter())[_whole(each, sharers.tp, job.hidden)] += each.copies
+            sharers = Sharers(bucket.family, bucket.shards, job.mesh.tp if each.tp_splits else 1)
+            shared.setdefault(sharers, Counter())[_whole(each, sharers.tp)] += each.copies
     for sharers, matrices in shared.items():
         gpus = sharers.shards * sharers.tp
         mine = _busiest_share(matrices, gpus)
@@ -60,10 +60,9 @@ def orthogonalize(buckets: list[Bucket], job: Blueprint) -> Iterator[Step]:
         yield freed(buffer)
 
 
-def _whole(parameter: Parameter, tp: int, hidden: int) -> Matrix:
-    """TP splits the rows of a matrix that writes the hidden state, and the columns of any other."""
+def _whole(parameter: Parameter, tp: int) -> Matrix:
     rows, columns = parameter.rows, parameter.columns
-    return Matrix(*sorted((rows * tp, columns) if columns == hidden else (rows, columns * tp)))
+    return Matrix(*sorted((rows * tp, columns) if parameter.tp_splits == "rows" else (rows, columns * tp)))
 
 
 def _size_bytes(matrices: Counter[Matrix]) -> float:

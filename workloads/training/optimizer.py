@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dessim.sim.program import Allocation, Kernel, to_ns
+from dessim.sim.program import Allocation, Kernel
+from dessim.workloads.host import host_gap
 from dessim.workloads.operators.base import Parameter
 from dessim.workloads.precision import BYTES
 from dessim.workloads.steps import Mark, Step
@@ -31,9 +32,7 @@ class Optimizer:
         if self.training.optimizer == "muon":
             yield from muon.orthogonalize(self.buckets, self.job)
         if (cost := self.job.cost).stack and not cost.ideal:
-            yield Kernel(
-                "step overhead", "launch", to_ns(cost.stack.constants.step_overhead_s), bound="launch", component="host"
-            )
+            yield host_gap("step overhead", cost.stack.constants.step_overhead_s)
 
     def _state_bytes(self, parameter: Parameter) -> float:
         """An FP32 copy of the weight, with Muon's one moment or AdamW's two."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from dessim.scenarios import schema
 from dessim.sim.program import Allocation, Kernel, to_ns
+from dessim.workloads.models.graph import Layer
 from dessim.workloads.passes import Passes, lower
 from dessim.workloads.precision import ACTIVATION_BYTES, BYTES
 from dessim.workloads.sharding import ShardedLayer
@@ -28,22 +29,29 @@ class Stage:
     message_bytes: float  # what a rank passes to the next stage, and gets back as a gradient
 
 
+def cuts_of(layers: Sequence[Layer], counts: Sequence[int]) -> list[int]:
+    """Where each stage begins, and where the last ends, if stage i has `counts[i]` blocks.
+
+    Other layers go with the block before them, or to the first or last stage.
+    """
+    blocks = [index for index, layer in enumerate(layers) if layer.block]
+    starts = [*blocks, blocks[-1] + 1]
+    return [0, *(starts[done] for done in accumulate(counts[:-1])), len(layers)]
+
+
 def cut_model(layers: list[ShardedLayer], counts: Sequence[int], site: Site) -> list[Stage]:
-    """Give stage i `counts[i]` blocks. Other layers go with the block before them, or to the first or last stage."""
-    positions = [index for index, sharded in enumerate(layers) if sharded.layer.block]
-    starts = [*positions, positions[-1] + 1]
-    cuts = [0, *(starts[done] for done in accumulate(counts[:-1])), len(layers)]
-    numbers = {position: number for number, position in enumerate(positions)}
-    lowered = cache(lambda sharded, parts: lower(sharded, parts))
+    cuts = cuts_of([sharded.layer for sharded in layers], counts)
+    blocks = (index for index, sharded in enumerate(layers) if sharded.layer.block)
+    numbers = {index: number for number, index in enumerate(blocks)}
+    recompute, lowered = site.training.recompute, cache(lower)
 
     def unit(index: int, blocks_before: int) -> Unit:
-        if index not in numbers:
-            layer, recompute = layers[index].layer, site.training.recompute
-            return Unit(
-                layer.name, lowered(layers[index], recompute.what if layer.mtp and recompute.layers is None else ())
-            )
-        parts = _recomputed(site.training.recompute, numbers[index] - blocks_before)
-        return Unit(f"layer {numbers[index]}", lowered(layers[index], parts))
+        sharded = layers[index]
+        if sharded.layer.block:
+            name, parts = f"layer {numbers[index]}", _recomputed(recompute, numbers[index] - blocks_before)
+        else:
+            name, parts = sharded.layer.name, recompute.what if sharded.layer.mtp and recompute.layers is None else ()
+        return Unit(name, lowered(sharded, parts))
 
     return [
         Stage([unit(index, done) for index in range(start, end)], _message_bytes(layers, end, site))

@@ -1,10 +1,11 @@
-"""The order in which one operator's kernels and collectives are issued, with or without TP overlap."""
+"""The order in which one operator's kernels and collectives run, with or without TP overlap."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeGuard
 
 from dessim.workloads.operators.base import Effect
+from dessim.workloads.operators.linear import Linear
 from dessim.workloads.sharding import Node
 from dessim.workloads.site import Site
 from dessim.workloads.steps import Exchange, Launch, Step, Wait
@@ -12,14 +13,14 @@ from dessim.workloads.steps import Exchange, Launch, Step, Wait
 _KEY = "tp"
 
 
-class Issued(NamedTuple):
+class Ordered(NamedTuple):
     forward: list[Step]
     backward: list[Step]
     input_gradient: list[Step]  # with `weight_gradient`, the backward of a schedule that splits it
     weight_gradient: list[Step]
 
 
-def issue(node: Node, site: Site) -> Issued:
+def order_steps(node: Node, site: Site) -> Ordered:
     effect = node.effect
     arrive = [step for move in node.before for step in move.forward]
     leave = [step for move in node.before for step in move.backward]
@@ -28,14 +29,14 @@ def issue(node: Node, site: Site) -> Issued:
     to_input = [*node.after.backward, *effect.input_gradient]
     to_weight = [*effect.weight_gradient]
     backward = [*to_input, *gather, *to_weight, *leave]
-    linear, tp = node.operator.kind == "linear", site.mesh.tp
+    linear, tp = isinstance(node.operator, Linear), site.mesh.tp
     if linear and tp > 1 and site.training.overlap.tp:
         piece = _piece(node, site)
         forward = _in_pieces(arrive, piece.forward, node.after.forward, tp) or forward
         to_input = _in_pieces(node.after.backward, piece.input_gradient, [], tp) or to_input
     if linear and (site.training.overlap.tp or (site.cost.stack and site.cost.stack.overlaps_tp_backward)):
         backward = [*_beside(gather, to_input), *_beside(leave, to_weight)]
-    return Issued(forward, backward, [*to_input, *leave], [*gather, *to_weight])
+    return Ordered(forward, backward, [*to_input, *leave], [*gather, *to_weight])
 
 
 def gathers_again(node: Node) -> bool:
