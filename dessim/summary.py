@@ -4,9 +4,8 @@ Each section is a function from a result to its lines, and gives none where it d
 that it pastes into a ticket, and a name that the user chose is never read as markup.
 """
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dessim.scenarios.units import format_bytes, format_time
 
@@ -14,10 +13,10 @@ if TYPE_CHECKING:
     from dessim import Result
 
 BAR_WIDTH = 30
-CAUSES_SHOWN = 5
+CAUSES_SHOWN = 3
 FIGURE_WIDTH = 10
 LABEL_WIDTH = 12
-LINKS_SHOWN_PER_KIND = 2
+LEAST_CAUSE_SHARE = 0.01  # of the step; every overlapped transfer costs a little, which is no finding
 STAGES_SHOWN = 16
 TASKS_SHOWN = 20
 
@@ -26,8 +25,16 @@ _ALARM = "DOES NOT FIT"
 _LABELS = {"warmup": "warm-up", "cooldown": "cool-down"}
 
 
-def summarize(result: "Result", *, encoding: str = "utf-8", color: bool = False, collectives: bool = False) -> str:
-    sections = (section(result) for section in ((*SECTIONS, _collectives) if collectives else SECTIONS))
+def summarize(
+    result: "Result",
+    *,
+    encoding: str = "utf-8",
+    color: bool = False,
+    details: bool = False,
+    collectives: bool = False,
+) -> str:
+    chosen = (*SECTIONS, *(DETAILS if details else ()), *([_collectives] if collectives else ()))
+    sections = (section(result) for section in chosen)
     text = "\n\n".join("\n".join(_styled(lines) if color else lines) for lines in sections if lines)
     return text if _BLOCK.encode(encoding, errors="ignore") else text.replace(_BLOCK, "#")
 
@@ -42,6 +49,8 @@ def _headline(result: "Result") -> list[str]:
         rows["Memory"] = _memory_verdict(result)
     if result.parameters and result.active_parameters:
         rows["Parameters"] = f"{_count(result.parameters)}, {_count(result.active_parameters)} active per token"
+    if routing := _routing(result):
+        rows["Experts"] = routing
     rows["GPUs"] = f"{result.gpus:,}, simulated as {result.simulated_gpus:,}"
     if borrowed := [kind for kind, state in result.calibration.items() if state == "borrowed"]:
         rows["Constants"] = f"not measured on this GPU: {', '.join(borrowed)}"
@@ -58,6 +67,19 @@ def _memory_verdict(result: "Result") -> str:
     return f"{used} of {_gib(memory['capacity_bytes'])}: {verdict}"
 
 
+def _routing(result: "Result") -> str:
+    """Only what departs from even routing."""
+    if not (experts := result.experts):
+        return ""
+    remarks = {
+        f"the fullest rank has {experts['imbalance']:.2f} x the mean load": experts["imbalance"] >= 1.005,
+        f"{experts['dropped']:.1%} of token-expert pairs dropped": experts["dropped"],
+        f"{experts['padding']:.1%} of GEMM rows are padding": experts["padding"],
+        f"{experts['waves']:g} waves": experts["waves"] > 1,
+    }
+    return ", ".join(remark for remark, applies in remarks.items() if applies)
+
+
 def _remedies(result: "Result") -> list[str]:
     if result.memory["fits"] or not result.memory["stages"]:
         return []
@@ -66,29 +88,31 @@ def _remedies(result: "Result") -> list[str]:
         for edit, peak_bytes, fits in result.remedies
     ]
     title = "What would help most (peak memory after one change)"
-    return _table(title, rows) or [title, "  None of the usual changes lowers the peak: the job needs more GPUs"]
+    lines = _table(title, rows) or [title]
+    if not any(fits for _, _, fits in result.remedies):
+        lines.append("  None of the usual changes is enough alone: `dessim search` tries whole layouts")
+    return lines
 
 
 def _breakdown(result: "Result") -> list[str]:
-    largest_first = dict(sorted(result.breakdown_s.items(), key=lambda item: -item[1]))
-    return _shares("Where the time goes (compute stream, mean over GPUs)", largest_first, format_time)
+    return _shares("Where the time goes (compute stream, mean over GPUs)", result.breakdown_s, format_time)
 
 
 def _critical_path(result: "Result") -> list[str]:
-    largest_first = dict(sorted(result.critical_path_s.items(), key=lambda item: -item[1]))
-    lines = _shares("Critical path (the chain of tasks that sets the step)", largest_first, format_time)
+    lines = _shares("Critical path (the chain of tasks that sets the step)", result.critical_path_s, format_time)
     if raw_s := result.recompute_s["raw"]:
         lines.append(f"  One GPU spends at most {format_time(raw_s)} on recompute")
     return lines
 
 
 def _causes(result: "Result") -> list[str]:
+    notable = [cause for cause in result.causes if cause["lost_s"] >= LEAST_CAUSE_SHARE * result.step_time_s]
     lines = [
         f"  {format_time(cause['lost_s']):>{FIGURE_WIDTH}}{cause['lost_s'] / result.step_time_s:>7.1%}  "
         + _printable(cause["sentence"])
-        for cause in result.causes[:CAUSES_SHOWN]
+        for cause in notable[:CAUSES_SHOWN]
     ]
-    if len(result.causes) > len(lines):
+    if len(notable) > len(lines):
         lines.append(f"  and {len(result.causes) - len(lines)} more, which --json lists")
     return ["What holds it back (time lost on the critical path)", *lines] if lines else []
 
@@ -108,23 +132,13 @@ def _phases(result: "Result") -> list[str]:
     return _grid("Phases (compute stream, mean over GPUs)", table, format_time)
 
 
-def _experts(result: "Result") -> list[str]:
-    if not (experts := result.experts):
-        return []
-    rows = [
-        ["fullest rank", f"{experts['imbalance']:.2f} x", "the mean load"],
-        ["dropped", f"{experts['dropped']:.1%}", "of token-expert pairs"],
-        ["padding", f"{experts['padding']:.1%}", "of GEMM rows"],
-    ]
-    if experts["waves"] > 1:
-        rows.append(["waves", f"{experts['waves']:g}", ""])
-    return _table("Experts", rows)
-
-
 def _memory(result: "Result") -> list[str]:
     title = f"Memory at its peak, on the fullest GPU (number {result.memory['gpu']})"
-    components = result.memory["by_component_bytes"]
-    return _grid(title, components | {"all": result.memory["at_peak_bytes"]}, _gib) if components else []
+    return _shares(title, result.memory["at_peak_bytes"], _gib)
+
+
+def _components(result: "Result") -> list[str]:
+    return _grid("Memory of each component, on the fullest GPU", result.memory["by_component_bytes"], _gib)
 
 
 def _stages(result: "Result") -> list[str]:
@@ -149,13 +163,13 @@ def _tasks(result: "Result") -> list[str]:
 
 
 def _links(result: "Result") -> list[str]:
-    rows = []
-    seen: Counter[str] = Counter()
+    busiest: dict[str, dict[str, Any]] = {}
     for link in result.to_dict()["links"]:
-        kind, mean, peak = link["resource"].split()[0], link["utilization"], link["peak_utilization"]
-        seen[kind] += 1
-        if seen[kind] <= LINKS_SHOWN_PER_KIND:
-            rows.append([link["resource"], format_bytes(link["bytes"]), f"{mean:.1%}", f"{peak:.0%}", _bar(mean, 1)])
+        busiest.setdefault(link["resource"].split()[0], link)
+    rows = []
+    for link in busiest.values():
+        mean, peak = link["utilization"], link["peak_utilization"]
+        rows.append([link["resource"], format_bytes(link["bytes"]), f"{mean:.1%}", f"{peak:.0%}", _bar(mean, 1)])
     return _table("Busiest links (bytes, mean and peak utilization)", rows)
 
 
@@ -177,20 +191,8 @@ def _collectives(result: "Result") -> list[str]:
     return [title, *("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
 
 
-SECTIONS = (
-    _headline,
-    _remedies,
-    _breakdown,
-    _critical_path,
-    _causes,
-    _phases,
-    _experts,
-    _memory,
-    _stages,
-    _tasks,
-    _links,
-    _what_if,
-)
+SECTIONS = (_headline, _remedies, _breakdown, _causes, _phases, _memory, _tasks, _links, _what_if)
+DETAILS = (_critical_path, _components, _stages)
 
 
 def _grid(title: str, table: Mapping[str, Mapping[str, float]], format_amount: Callable[[float], str]) -> list[str]:
@@ -214,7 +216,7 @@ def _shares(title: str, parts: Mapping[str, float], format_amount: Callable[[flo
     total = sum(parts.values())
     rows = [
         [_label(name), format_amount(amount), f"{amount / total:.1%}", _bar(amount, total)]
-        for name, amount in parts.items()
+        for name, amount in sorted(parts.items(), key=lambda part: -part[1])
         if amount > total * 1e-9
     ]
     return _table(title, rows)

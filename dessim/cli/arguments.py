@@ -11,7 +11,7 @@ class UsageError(Exception):
 
 
 def add_scenario(parser: ArgumentParser) -> None:
-    parser.add_argument("scenario", metavar="SCENARIO", type=Path, help="a YAML file")
+    parser.add_argument("scenario", metavar="SCENARIO", type=Path, help="a YAML file; `dessim init` prints one")
     parser.add_argument(
         "--set", metavar="KEY=VALUE", action="append", default=[], help="edit the scenario, as in parallel.tp=4"
     )
@@ -27,7 +27,9 @@ def add_documents(parser: ArgumentParser) -> None:
 
 
 def add_workers(parser: ArgumentParser, what: str) -> None:
-    parser.add_argument("--workers", metavar="N", type=_workers, help=f"processes for {what} (default: cores)")
+    parser.add_argument(
+        "--workers", metavar="N", type=_workers, help=f"processes for {what} (default: one a core, up to 8)"
+    )
 
 
 def _workers(text: str) -> int:

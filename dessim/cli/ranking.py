@@ -85,18 +85,27 @@ def _rejections(found: Found) -> list[str]:
 def _winners(found: Found, variants: Sequence[str]) -> list[str]:
     if not (variants and found.results):
         return []
-    width, best = max(map(len, variants)), found.results[0]["settings"]
-    return [
-        "Does the winner change?",
-        *(f"  {name:<{width}}  {_verdict(best, found.winners.get(name))}" for name in variants),
-    ]
+    width, best = max(map(len, variants)), found.results[0]
+    lines = ["What if (the winner's step time, and whether other settings would win)"]
+    for name in variants:
+        lines.append(f"  {name:<{width}}  {_cost(best, name)}  {_verdict(best['settings'], found.winners.get(name))}")
+    return lines
+
+
+def _cost(result: Mapping[str, Any], name: str) -> str:
+    variant = (result["what_if"] or {}).get(name)
+    if variant is None:
+        return f"{'fails':>18}"
+    step_s, base_s = variant["step_time_s"], result["step_time_s"]
+    change = f"{step_s / base_s - 1:+.1%}" if base_s else ""
+    return f"{format_time(step_s):>9}{change:>9}"
 
 
 def _verdict(best: Mapping[str, object], winner: Mapping[str, object] | None) -> str:
     if winner is None:
         return "no candidate is left"
     changes = [f"{key}={_text(winner.get(key))}" for key in {**best, **winner} if best.get(key) != winner.get(key)]
-    return f"yes, to {', '.join(changes)}" if changes else "no"
+    return f"the winner changes to {', '.join(changes)}" if changes else "the same winner"
 
 
 def _text(value: object) -> str:

@@ -25,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--trace-gpus", metavar="GPUS", help="the GPUs to trace, as in 0-3,8 (default: one of a kind)")
     parser.add_argument("--trace-variants", action="store_true", help="also write a trace for each what_if variant")
     add_workers(parser, "variants and seeds")
+    parser.add_argument("--details", action="store_true", help="also print the critical path and memory in full")
     parser.add_argument("--collectives", action="store_true", help="also print each derived collective and its cause")
     parser.add_argument("--no-fold", action="store_true", help="simulate every GPU, not one of each kind")
 
@@ -43,7 +44,7 @@ def execute(args: Namespace) -> None:
         warn(warning)
     outputs.write(_writers(result, gpus))
 
-    print(as_json(result.to_dict()) if args.json == STDOUT else _summary(result, args.collectives), flush=True)
+    print(as_json(result.to_dict()) if args.json == STDOUT else _summary(result, args), flush=True)
     announce([args.report, args.xlsx])
     if args.trace:
         print(f"Wrote {args.trace}: open it at https://ui.perfetto.dev", file=sys.stderr)
@@ -118,10 +119,12 @@ def _traced_gpus(args: Namespace, scenario: "dessim.Scenario") -> Sequence[int] 
     return gpus
 
 
-def _summary(result: "dessim.Result", collectives: bool) -> str:
+def _summary(result: "dessim.Result", args: Namespace) -> str:
     from dessim.summary import summarize
 
-    return summarize(result, encoding=sys.stdout.encoding, color=has_color(), collectives=collectives)
+    return summarize(
+        result, encoding=sys.stdout.encoding, color=has_color(), details=args.details, collectives=args.collectives
+    )
 
 
 def _open_trace(result: "dessim.Result", written: Path | None, gpus: Sequence[int] | None) -> None:

@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -223,7 +224,7 @@ def test_search_ranks_and_writes_a_winner_that_runs(command):
 
 def test_search_says_whether_the_winner_changes(command):
     done = command("search", *SWEEP, "--set", "what_if={slow: {faults: [{gpu: 0, slowdown: 2}]}}")
-    assert done.stdout.endswith("Does the winner change?\n  slow  no\n")
+    assert re.search(r"\n  slow +[\d.]+ m?s +\+[\d.]+%  the same winner\n$", done.stdout)
 
 
 def test_a_search_without_a_winner_gives_its_reasons_and_writes_nothing(command):

@@ -59,10 +59,25 @@ def row(text, label):
 
 def test_what_routing_did():
     text = summarize(result(experts={"imbalance": 1.5, "dropped": 0.02, "padding": 0.25, "waves": 4}))
-    assert row(text, "fullest rank") == "1.50 x the mean load"
-    assert row(text, "dropped") == "2.0% of token-expert pairs"
-    assert row(text, "padding") == "25.0% of GEMM rows"
-    assert row(text, "waves") == "4"
+    assert row(text, "Experts").split(", ") == [
+        "the fullest rank has 1.50 x the mean load",
+        "2.0% of token-expert pairs dropped",
+        "25.0% of GEMM rows are padding",
+        "4 waves",
+    ]
+    assert "Experts" not in summarize(result(experts={"imbalance": 1.0, "dropped": 0, "padding": 0, "waves": 1}))
+
+
+def test_only_causes_that_matter_are_named():
+    causes = [{"lost_s": 0.5, "sentence": "NIC 3 is slow"}, {"lost_s": 0.002, "sentence": "GPU 1 is a little slow"}]
+    assert "500 ms  25.0%  NIC 3 is slow\n\n" in summarize(result(causes=causes))
+    assert "holds it back" not in summarize(result(causes=causes[1:]))
+
+
+def test_a_search_is_suggested_where_no_one_change_is_enough():
+    too_large = memory(90, fits=False)
+    assert "dessim search" in summarize(result(memory=too_large, remedies=[("parallel.zero=3", 85 * GIB, False)]))
+    assert "dessim search" not in summarize(result(memory=too_large))
 
 
 def test_the_headline_figures():
@@ -91,8 +106,10 @@ def test_not_fitting_is_loud():
     assert "mDOES NOT FIT\x1b[0m" in summarize(too_large, color=True)
 
 
-def test_memory_by_component_and_stage():
-    text = summarize(result())
+def test_memory_by_component_and_stage_is_a_detail():
+    assert row(summarize(result()), "activations").startswith("40 GiB 66.7%")
+    assert "mlp" not in summarize(result())
+    text = summarize(result(), details=True)
     assert row(text, "mlp") == "20 GiB 40 GiB 60 GiB"
     assert row(text, "stage 1") == "20 GiB - 20 GiB"
 
@@ -110,7 +127,7 @@ def test_every_kind_of_link_gets_a_place():
     links = [{"resource": name, "bytes": 2e9, "utilization": 0.1, "peak_utilization": 0.9} for name in names]
     text = summarize(result(links=links), encoding="ascii")
     assert row(text, "nic 5") == "2 GB 10.0% 90% ###"
-    assert "uplink 2" not in text
+    assert "uplink 1" not in text
 
 
 def test_tasks_are_drawn_where_they_ran():
