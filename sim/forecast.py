@@ -13,8 +13,8 @@ from dessim.sim.folding import Folding
 from dessim.sim.wiring import Wiring
 
 # Measured by benchmarks/; docs/performance.md has the figures. Runs that repeat undisturbed take less time.
-TASK_S = 8e-6
-TASK_BYTES = 130
+TASK_S = 12e-6
+TASK_BYTES = 170
 WORTH_SAYING_S = 20
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 

@@ -1,6 +1,7 @@
 """Links, shared among the transfers that are under way."""
 
 from array import array
+from collections import Counter
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -8,24 +9,27 @@ import numpy as np
 from simpy import Environment, Event
 
 from dessim.sim.fairness import fair_rates
-from dessim.sim.timeline import Flow, Share, Traffic
+from dessim.sim.timeline import Flow, Sender, Share, Traffic
 from dessim.sim.work import Work
 from dessim.topology.collective import Floats
 
 Process = Generator[Event, Any, None]
 Pace = tuple[int, int]  # a rate, and the number of its Share
 STALLED: Pace = (0, -1)
+MOST_SOLUTIONS = 20_000  # kept at once; with little symmetry, few sets of transfers meet twice
 MOST_RIVALS = 16  # named for one share; thousands of flows may meet on a link
 
 
 class Route:
     """A flow, as the network needs it: only the links that can bind, and who else is on them."""
 
-    __slots__ = ("alone", "bundles", "flow", "links", "priority", "top_rate", "weights")
+    __slots__ = ("alone", "bundles", "flow", "links", "paces", "priority", "sender", "top_rate", "weights")
 
     def __init__(self, flow: Flow, can_bind: np.ndarray, top_rate: float, priority: float) -> None:
         self.flow, self.top_rate, self.priority = flow, top_rate, priority
-        self.links, self.weights = flow.links[can_bind[flow.links]], flow.weights[can_bind[flow.links]]
+        self.links, self.weights = flow.links[can_bind[flow.links]], flow.weights[can_bind[flow.links]] * priority
+        self.sender = Sender(flow.job, flow.group.name)
+        self.paces: dict[tuple[int, int, tuple[Sender, ...]], Pace] = {}
         self.bundles: list[dict[Transfer, None]] = []
         self.alone: Pace | None = None
 
@@ -129,6 +133,8 @@ class Network:
     def _settle(self, now: int, transfers: list[Transfer]) -> None:
         routes = [transfer.route for transfer in transfers]
         key = frozenset(routes)
+        if len(self._solved) > MOST_SOLUTIONS:
+            self._solved.clear()
         paces = self._solved.get(key) or self._solved.setdefault(key, self._solve(routes))
         for transfer in transfers:
             rate, share = paces[transfer.route]
@@ -139,25 +145,43 @@ class Network:
                 transfer.pace(now, rate)
 
     def _solve(self, routes: list[Route]) -> dict[Route, Pace]:
-        user = np.arange(len(routes)).repeat([len(route.links) for route in routes])
-        link = np.concatenate([route.links for route in routes])
-        links, resource = np.unique(link, return_inverse=True)
-        weight = np.concatenate([route.weights for route in routes])
-        # A kernel's own limit is one more resource, which only its transfer uses.
         own = np.arange(len(routes))
-        user, resource = np.append(user, own), np.append(resource, own + len(links))
-        capacity = np.append(self.capacity[links], [route.top_rate for route in routes])
+        user = own.repeat([len(route.links) for route in routes])
+        link = np.concatenate([route.links for route in routes])
+        # A kernel's own limit is one more resource, which only its transfer uses.
+        links, resource = np.unique(link, return_inverse=True)
+        capacity = np.concatenate((self.capacity[links], [route.top_rate for route in routes]))
         priority = np.array([route.priority for route in routes])
-        weight = np.append(weight, np.ones(len(own))) * priority[user]
-        levels, frozen_by = fair_rates(user, resource, weight, capacity, len(own))
-        rates = levels * priority
-        flows_on = {full: [routes[index].flow for index in user[resource == full]] for full in set(frozen_by.tolist())}
-        paces = {}
-        for route, rate, full in zip(routes, rates.tolist(), frozen_by.tolist(), strict=True):
-            paces[route] = round(rate), len(self._shares)
-            rivals = tuple(flow for flow in flows_on[full][: MOST_RIVALS + 1] if flow is not route.flow)
-            self._shares.append(Share(route.flow, round(rate), int(links[full]) if full < len(links) else -1, rivals))
-        return paces
+        weight = np.concatenate([*(route.weights for route in routes), priority])
+        users, resources = np.concatenate((user, own)), np.concatenate((resource, own + len(links)))
+        levels, frozen_by = fair_rates(users, resources, weight, capacity, len(routes))
+
+        bottlenecks = np.concatenate((links, np.full(len(routes), -1)))[frozen_by].tolist()
+        senders = {
+            full: _senders([routes[index] for index in user[link == full].tolist()]) for full in set(bottlenecks)
+        }
+        rates = np.rint(levels * priority).astype(np.int64).tolist()
+        return {
+            route: self._pace(route, rate, full, senders[full])
+            for route, rate, full in zip(routes, rates, bottlenecks, strict=True)
+        }
+
+    def _pace(self, route: Route, rate: int, bottleneck: int, senders: tuple[Sender, ...]) -> Pace:
+        """Equal shares are one object, so that a transfer whose share stays the same is left alone."""
+        key = rate, bottleneck, senders
+        if key not in route.paces:
+            rivals = list(senders)
+            if route.sender in rivals:
+                rivals.remove(route.sender)
+            route.paces[key] = rate, len(self._shares)
+            self._shares.append(Share(route.flow, rate, bottleneck, tuple(dict.fromkeys(rivals))))
+        return route.paces[key]
+
+
+def _senders(routes: list[Route]) -> tuple[Sender, ...]:
+    """Who is on a link. One with several flows there is listed twice, so that each of them has it as a rival."""
+    counts = Counter([route.sender for route in routes])
+    return tuple(sender for sender in sorted(counts)[:MOST_RIVALS] for _ in range(min(counts[sender], 2)))
 
 
 def _in_contention(transfer: Transfer) -> list[Transfer]:

@@ -21,13 +21,18 @@ class Flow:
     weights: Floats
 
 
+class Sender(NamedTuple):
+    job: str
+    name: str  # of its group: an axis, or a task
+
+
 class Share(NamedTuple):
     """The pace that a flow gets among some set of rivals."""
 
     flow: Flow
     rate: float  # bytes a second on its largest connection
     bottleneck: int  # the link class that holds it back; -1 where only its own kernel does
-    rivals: tuple[Flow, ...]  # the other flows on that link
+    rivals: tuple[Sender, ...]  # of the other flows on that link
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ class _Judge:
             return _hot_kernel(task.collective, lost_ns, task, gpu)
         resource, tier, alike = self._place(share.bottleneck)
         own = share.flow
-        names = {flow.group.name if flow.job == own.job else flow.job for flow in share.rivals}
+        names = {rival.name if rival.job == own.job else rival.job for rival in share.rivals}
         if self._meets_own_class(share, tier, task.collective, gpu):
             names.add(own.group.name)
         health = float(self._health(bisect_right(self._cluster.changes_ns, at_ns))[share.bottleneck])
