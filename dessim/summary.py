@@ -22,7 +22,7 @@ TASKS_SHOWN = 20
 
 _BLOCK = "\N{LOWER SEVEN EIGHTHS BLOCK}"
 _ALARM = "DOES NOT FIT"
-_LABELS = {"warmup": "warm-up", "cooldown": "cool-down"}
+_LABELS = {"warmup": "warm-up", "cooldown": "cool-down", "other": "host, other"}
 
 
 def summarize(

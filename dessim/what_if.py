@@ -21,7 +21,7 @@ _PARTS = {
     "backward": "backward compute",
     "optimizer": "the optimizer's step",
     "idle": "waiting for other GPUs",
-    "other": "other time on the compute stream",
+    "other": "host and other time",
 }
 
 
