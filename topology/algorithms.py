@@ -57,8 +57,7 @@ def plan(cluster: Cluster, collective: Collective) -> Plan:
     if cluster.ideal:
         return Plan(*_plain(collective))
     span = span_of(cluster, collective.group)
-    best = min(_candidates(cluster, collective, span), key=lambda each: each.time_s)
-    pattern, size_bytes, option = best
+    pattern, size_bytes, option = min(_candidates(cluster, collective, span), key=lambda each: each.time_s)
     sms = network.collective_sms if collective.sms is None else collective.sms
     latency_s = network.base_latency_s + option.latency_s
     # The widest lane's rate must not hold back lanes that lie better, so their own links pace them.

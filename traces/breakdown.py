@@ -93,8 +93,7 @@ def sent_bytes(source: Job | Timeline) -> dict[str, float]:
         for task, count in zip(program.distinct, program.counts, strict=True):
             if task.collective and task.collective.axis in sent:
                 sent[task.collective.axis] += task.collective.sent_bytes * count * gpus
-    gpus = source.gpus
-    return {axis: total / gpus for axis, total in sent.items()}
+    return {axis: total / source.gpus for axis, total in sent.items()}
 
 
 def gaps(gpu_class: GpuTimeline, step_ns: int) -> Gaps:

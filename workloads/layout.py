@@ -7,10 +7,10 @@ Placement = Literal["replicated", "seq", "features", "partial"]
 
 
 class Axis(NamedTuple):
-    """Part of a tensor's width: `count` units, such as heads, of `size` elements. A split never cuts a unit."""
+    """Part of a tensor's width: `units`, such as heads, of `size` elements each. A split never cuts a unit."""
 
     name: str
-    count: int  # type: ignore[assignment]  # shadows tuple.count
+    units: int
     size: int = 1
 
 
@@ -50,4 +50,4 @@ class Need(NamedTuple):
 
 def width_of(features: tuple[Axis, ...], ways: int = 1) -> int:
     """One rank's share. With fewer units than ranks each holds a whole one, and a vocabulary is padded."""
-    return sum(-(-axis.count // ways) * axis.size for axis in features)
+    return sum(-(-axis.units // ways) * axis.size for axis in features)

@@ -50,13 +50,14 @@ class Candidate:
                 return None
             node = {str(index): item for index, item in enumerate(node)} if isinstance(node, list | tuple) else node
             if not isinstance(node, Mapping) or step not in node:
-                hint = nearest(step, [*node, *_RESULT_FIELDS] if node is self.keys else node if _is_table(node) else ())
+                names = list(node) if isinstance(node, Mapping) else []
+                hint = nearest(step, names + _RESULT_FIELDS if node is self.keys else names)
                 raise ScenarioError([Problem(asker, f"there is no field {shown(name)}.{hint}")])
             node = node[step]
         if isinstance(node, str | int | float | None):
             return node
         if _is_result_field(name):
-            hint = f" Name one of {', '.join(node)}." if _is_table(node) else ""
+            hint = f" Name one of {', '.join(node)}." if isinstance(node, Mapping) else ""
             raise ScenarioError([Problem(asker, f"{shown(name)} is not a single value.{hint}")])
         return self.settings[name] if isinstance(self.settings.get(name), str) else _as_word(node)
 
@@ -104,15 +105,13 @@ def _is_result_field(name: str) -> bool:
     return name.partition(".")[0] in _RESULT_FIELDS
 
 
-def _is_table(node: object) -> bool:
-    return isinstance(node, Mapping)
-
-
 def _as_word(node: object) -> str:
     """A section by its shorthand, which is its first key that is set, and a list by its items."""
     if isinstance(node, Mapping):
         return _as_word(next((item for item in node.values() if item is not None), ()))
-    return ",".join(map(_as_word, node)) or "none" if isinstance(node, list | tuple) else str(node)
+    if isinstance(node, list | tuple):
+        return ",".join(map(_as_word, node)) or "none"
+    return str(node)
 
 
 def _rank(value: object, downward: bool) -> tuple[int, Any]:

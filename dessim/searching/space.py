@@ -42,8 +42,8 @@ def auto_settings(base: Scenario) -> list[Settings]:
         raise ScenarioError([Problem("search.vary", message)])
     cluster = build_cluster(base.cluster, base.seed)
     gpus, graph = len(place(base, cluster)[0]), graph_of(model, parallel.cp_kind)[0]
-    tied_to_layout = [name for name in ("dp", "stage_layers", "shard_group") if getattr(parallel, name) is not None]
-    cleared = {f"parallel.{name}": None for name in tied_to_layout}
+    tied_to_layout = {"dp": parallel.dp, "stage_layers": parallel.stage_layers, "shard_group": parallel.shard_group}
+    cleared = {f"parallel.{name}": None for name, value in tied_to_layout.items() if value is not None}
     return [
         {"parallel.tp": tp, "parallel.cp": cp, "parallel.pp": pp, **experts, **pipeline, **batch, **cleared}
         for tp in _divisors(gpus, cluster.domain)

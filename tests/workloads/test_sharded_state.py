@@ -121,6 +121,18 @@ def test_muon_iterates_on_whole_matrices(parallel, sharers):
     assert flops == approx(3 * LAYERS * a_round / sharers)
 
 
+def test_muon_joins_a_weight_on_the_side_that_tp_split():
+    # A rank's half of the query's up-projection is as wide as the hidden state, but it is the columns that are split.
+    rank, width = 1536, 128 * 192
+    model = {"preset": "deepseek-v3", "layers": 16, "hidden": width // 2}
+    cluster = {"gpu": "h100-sxm", "nodes": 1, "gpus_per_node": 2}
+    training = {"seq_len": 512, "global_batch": 1, "optimizer": "muon"}
+    job = dessim.load({"cluster": cluster, "model": model, "parallel": {"tp": 2}, "training": training})
+    [program] = set_up(job).workload.job.programs
+    shapes = [kernel.shape for task in program.tasks for kernel in task.kernels if kernel.name == "newton-schulz"]
+    assert any(shape.endswith(f"[{rank}, {width}, {rank}]") for shape in shapes)
+
+
 @pytest.mark.parametrize(("moments", "moment_bytes"), [("fp32", 4), ("bf16", 2)])
 def test_optimizer_state(moments, moment_bytes):
     adamw, muon = (

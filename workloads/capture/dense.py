@@ -98,7 +98,7 @@ def find_mlps(flow: Flow) -> None:
 def mlp(name: str, source: Node, units: Axis, width: int, biases: tuple[bool, bool]) -> list[Node]:
     up = operator(Linear, f"{name}_up", [source], width_of((units,)), features=(units,), split="column", bias=biases[0])
     features = (units._replace(size=1),)
-    activation = operator(Activation, f"{name}_activation", [up], units.count, features=features, parts=("activation",))
+    activation = operator(Activation, f"{name}_activation", [up], units.units, features=features, parts=("activation",))
     down = operator(Linear, f"{name}_down", [activation], width, features=hidden(width), split="row", bias=biases[1])
     return [up, activation, down]
 

@@ -81,7 +81,7 @@ def _axis(value: Any) -> Axis:
     match value:
         case [str(name), *numbers] if len(numbers) in (1, 2) and all(type(each) is int for each in numbers):
             axis = Axis(name, *numbers)
-            if min(numbers) < 1 or axis.count * axis.size > limits.COUNT:
+            if min(numbers) < 1 or axis.units * axis.size > limits.COUNT:
                 raise ValueError(f"{shown(name)} must be from 1 to {limits.COUNT:,} wide.")
             return axis
     raise ValueError('an axis is [name, count] or [name, count, size] in whole numbers, as in [["heads", 32, 128]].')

@@ -65,7 +65,7 @@ class Assembler:
             if isinstance(step, Allocation):
                 self._memory.append(step)
             elif isinstance(step, Kernel):
-                self._kernels.append(Kernel(*step[:-1], lane.layer))
+                self._kernels.append(Kernel(*step[:-1], lane.layer))  # `_replace` is too slow here
             elif isinstance(step, Exchange):
                 self._block_on(step)
             elif isinstance(step, Launch):

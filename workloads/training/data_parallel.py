@@ -19,11 +19,12 @@ SHARDS_GRADIENTS, SHARDS_WEIGHTS = 2, 3  # the ZeRO stages from which they are s
 
 
 class DataParallel:
-    def __init__(self, job: Blueprint, rank: int, closing_order: list[int]) -> None:
+    def __init__(self, blueprint: Blueprint, rank: int, closing_order: list[int]) -> None:
         """`closing_order` lists the rank's stages in the order in which their gradients become complete."""
-        self.job, self.zero, self.overlap = job, job.parallel.zero, job.training.overlap.dp
-        stages = {number: job.stages[number] for number in sorted(closing_order)}
-        self._used = fill_buckets(stages, job.replicas.shards, Formats(job.training.precision, job.cost.gpu))
+        self.blueprint, self.zero, self.overlap = blueprint, blueprint.parallel.zero, blueprint.training.overlap.dp
+        stages = {number: blueprint.stages[number] for number in sorted(closing_order)}
+        formats = Formats(blueprint.training.precision, blueprint.cost.gpu)
+        self._used = fill_buckets(stages, blueprint.replicas.shards, formats)
         self.buckets = list(dict.fromkeys(each for units in self._used.values() for unit in units for each in unit))
         self._last_user = {
             bucket: (stage, index)
@@ -31,7 +32,9 @@ class DataParallel:
             for index, buckets in reversed(list(enumerate(self._used[stage])))
             for bucket in buckets
         }
-        self.groups: dict[str, Group] = {family: job.replicas.within(rank, family) for family in job.replicas.shards}
+        self.groups: dict[str, Group] = {
+            family: blueprint.replicas.within(rank, family) for family in blueprint.replicas.shards
+        }
         self._stream_of = {bucket: self._join_copies(bucket, rank) for bucket in self.buckets}
 
     def resident(self) -> Iterator[Allocation]:
@@ -78,9 +81,9 @@ class DataParallel:
         Mirror ranks complete their two stages in opposite orders, so each such stage has a stream of its own. A tied
         weight is summed over pipeline ranks in the update.
         """
-        holders = (rank,) if bucket.tied_as else tuple(self.job.messages.holders(bucket.stage))
+        holders = (rank,) if bucket.tied_as else tuple(self.blueprint.messages.holders(bucket.stage))
         stream = f"{bucket.family} replicas" + (f" of stage {bucket.stage}" if len(holders) > 1 else "")
-        self.groups[stream] = self.job.replicas.across(holders, bucket.family, stream)
+        self.groups[stream] = self.blueprint.replicas.across(holders, bucket.family, stream)
         return stream
 
     def _gather_updated(self) -> Iterator[Step]:
@@ -108,7 +111,7 @@ class DataParallel:
 
     def _sharded(self, stage: int) -> Mapping[int, tuple[str, list[Bucket]]]:
         """The name and sharded buckets of each unit that has any."""
-        units = self.job.stages[stage].units
+        units = self.blueprint.stages[stage].units
         sharded = ([bucket for bucket in buckets if bucket.shards > 1] for buckets in self._used[stage])
         return {index: (units[index].name, buckets) for index, buckets in enumerate(sharded) if buckets}
 

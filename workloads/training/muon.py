@@ -38,12 +38,12 @@ def applies_to(parameter: Parameter) -> bool:
     return is_matrix(parameter) and parameter.component not in _ON_ADAMW
 
 
-def orthogonalize(buckets: list[Bucket], job: Blueprint) -> Iterator[Step]:
+def orthogonalize(buckets: list[Bucket], blueprint: Blueprint) -> Iterator[Step]:
     """The GPUs that share matrices deal them out whole, iterate, and hand the pieces back."""
     shared: dict[Sharers, Counter[Matrix]] = {}
     for bucket in buckets:
         for each in filter(applies_to, bucket.parameters):
-            sharers = Sharers(bucket.family, bucket.shards, job.mesh.tp if each.tp_splits else 1)
+            sharers = Sharers(bucket.family, bucket.shards, blueprint.mesh.tp if each.tp_splits else 1)
             shared.setdefault(sharers, Counter())[_whole(each, sharers.tp)] += each.copies
     for sharers, matrices in shared.items():
         gpus = sharers.shards * sharers.tp
@@ -55,7 +55,7 @@ def orthogonalize(buckets: list[Bucket], job: Blueprint) -> Iterator[Step]:
         yield buffer
         yield from (Exchange("momentum", "all_to_all", group, piece_bytes) for group in groups)
         for matrix, count in mine.items():
-            yield from job.training.muon_rounds * _round(matrix, count, job.cost)
+            yield from blueprint.training.muon_rounds * _round(matrix, count, blueprint.cost)
         yield from (Exchange("updates", "all_to_all", group, piece_bytes) for group in reversed(groups))
         yield freed(buffer)
 

@@ -14,8 +14,8 @@ from dessim.workloads.training.traffic import Traffic
 
 
 class Optimizer:
-    def __init__(self, buckets: list[Bucket], job: Blueprint) -> None:
-        self.buckets, self.job, self.training = buckets, job, job.training
+    def __init__(self, buckets: list[Bucket], blueprint: Blueprint) -> None:
+        self.buckets, self.blueprint, self.training = buckets, blueprint, blueprint.training
         self._state = {
             bucket: scaled(bucket.sized("optimizer", self._state_bytes), 1 / bucket.shards) for bucket in buckets
         }
@@ -30,8 +30,8 @@ class Optimizer:
         else:
             yield self._update(self.buckets)
         if self.training.optimizer == "muon":
-            yield from muon.orthogonalize(self.buckets, self.job)
-        if (cost := self.job.cost).stack and not cost.ideal:
+            yield from muon.orthogonalize(self.buckets, self.blueprint)
+        if (cost := self.blueprint.cost).stack and not cost.ideal:
             yield host_gap("step overhead", cost.stack.constants.step_overhead_s)
 
     def _state_bytes(self, parameter: Parameter) -> float:
@@ -43,7 +43,7 @@ class Optimizer:
         """Read the gradient twice, for its norm and for the step, and rewrite the state and the weight."""
         state = sum(total_bytes(self._state[each]) for each in buckets)
         rest = sum((2 * total_bytes(each.gradients) + total_bytes(each.weights)) / each.shards for each in buckets)
-        kernel = self.job.cost.streaming(self.training.optimizer, "optimizer", 2 * state + rest)
+        kernel = self.blueprint.cost.streaming(self.training.optimizer, "optimizer", 2 * state + rest)
         return kernel._replace(component="optimizer")
 
     def _update_through_host(self) -> Iterator[Step]:

@@ -35,7 +35,7 @@ class Variant(NamedTuple):
 class RankBuilder:
     def __init__(self, blueprint: Blueprint, rank: int, stages: list[Stage]) -> None:
         """`stages` are the blueprint's, or the same under another load of tokens."""
-        self.job, self.rank, self.stages = blueprint, rank, stages
+        self.blueprint, self.rank, self.stages = blueprint, rank, stages
         actions = list(actions_of(blueprint.schedule, rank))
         self._opening = set({action.stage: action for action in reversed(actions) if action.kind == "F"}.values())
         self._closing = set({action.stage: action for action in actions if action.kind in "BW"}.values())
@@ -50,6 +50,9 @@ class RankBuilder:
             **{tied_stream(name): group for name, group in blueprint.tied.items()},
             "everyone": blueprint.everyone,
         }
+        self._fragments: dict[tuple[Variant, ...], Fragment] = {}
+        self._searched: set[tuple[Variant, ...]] = set()
+        self._finder = RunFinder()
 
     def build(self) -> Program:
         own = (held for unit in self.units for held in unit.passes.resident)
@@ -57,23 +60,15 @@ class RankBuilder:
         program = Program(f"stage {self.rank}", resident=resident, stage=self.rank)
         arrivals = self._post_receives(program)
         launched: dict[Hashable, int] = {}
-        fragments: dict[tuple[Variant, ...], Fragment] = {}
-        finder = RunFinder()
-        marked: set[tuple[Variant, ...]] = set()
         self._outside(self.replicas.open_step()).append_to(program, launched, [-1])
-        for slot in self.job.schedule[self.rank]:
-            variants = tuple(map(self._variant, slot))
-            if variants not in fragments:
-                fragments[variants] = self._assemble(variants)
-            elif variants not in marked:  # only what recurs is worth searching
-                finder.mark(fragments[variants])
-                marked.add(variants)
+        for slot in self.blueprint.schedule[self.rank]:
+            fragment = self._fragment(tuple(map(self._variant, slot)))
             for action in slot:
                 key = direction_of(action), action.stage
                 if (*key, action.microbatch) in arrivals:
                     launched[key] = arrivals[*key, action.microbatch]
-            fragments[variants].append_to(program, launched, [action.microbatch for action in slot])
-        self._outside(list(update(self.job, self.replicas, self.optimizer))).append_to(program, launched, [-1])
+            fragment.append_to(program, launched, [action.microbatch for action in slot])
+        self._outside(list(update(self.blueprint, self.replicas, self.optimizer))).append_to(program, launched, [-1])
         return program
 
     def _workspace(self) -> Allocation:
@@ -86,21 +81,33 @@ class RankBuilder:
         """A receive is always ready, so that a send starts as soon as its data is."""
         tasks: dict[tuple[int, str, int], Task] = {}
         arrivals: dict[tuple[str, int, int], int] = {}
-        for source, action in self.job.messages.incoming[self.rank]:
+        for source, action in self.blueprint.messages.incoming[self.rank]:
             direction, stage = direction_of(action), next_stage(action)
             if (source, direction, stage) not in tasks:
-                group = self.job.messages.group(source, self.rank, direction)
-                receive = Collective("recv", self.job.stages[boundary_of(action)].message_bytes, group, "pp")
-                tasks[source, direction, stage] = Task(
-                    _MESSAGES[direction], f"pp {direction} from {source}", direction, collective=receive, stage=stage
-                )
+                tasks[source, direction, stage] = self._receive(source, action)
             index = program.add(tasks[source, direction, stage], microbatch=action.microbatch)
             arrivals[direction, stage, action.microbatch] = index
         return arrivals
 
+    def _receive(self, source: int, sent_by: Action) -> Task:
+        direction = direction_of(sent_by)
+        group = self.blueprint.messages.group(source, self.rank, direction)
+        receive = Collective("recv", self.blueprint.stages[boundary_of(sent_by)].message_bytes, group, "pp")
+        stream = f"pp {direction} from {source}"
+        return Task(_MESSAGES[direction], stream, direction, collective=receive, stage=next_stage(sent_by))
+
     def _variant(self, action: Action) -> Variant:
-        target = self.job.messages.target(action)
+        target = self.blueprint.messages.target(action)
         return Variant(Action(action.stage, action.kind, 0), target, action in self._opening, action in self._closing)
+
+    def _fragment(self, variants: tuple[Variant, ...]) -> Fragment:
+        """A slot's tasks. Only a fragment that recurs is worth searching for runs."""
+        if variants not in self._fragments:
+            self._fragments[variants] = self._assemble(variants)
+        elif variants not in self._searched:
+            self._finder.mark(self._fragments[variants])
+            self._searched.add(variants)
+        return self._fragments[variants]
 
     def _assemble(self, variants: tuple[Variant, ...]) -> Fragment:
         assembler = Assembler(self._bind)
@@ -128,7 +135,7 @@ class RankBuilder:
         indices = range(len(stage.units))
         traffic = Traffic(indices if action.kind == "F" else reversed(indices))
         self.replicas.surround(traffic, action, variant.opens, variant.closes)
-        offload_activations(traffic, stage, action.kind, self.job.training.offload.activations)
+        offload_activations(traffic, stage, action.kind, self.blueprint.training.offload.activations)
         yield from traffic.opening
         if action.kind != "W":
             yield Wait((direction_of(action), action.stage))
@@ -145,9 +152,9 @@ class RankBuilder:
     def _send(self, action: Action, target: int | None) -> Iterator[Step]:
         direction = direction_of(action)
         stream = f"pp {direction} to {target}"
-        self.groups[stream] = self.job.messages.group(self.rank, target, direction)
-        size_bytes = self.job.stages[boundary_of(action)].message_bytes
+        self.groups[stream] = self.blueprint.messages.group(self.rank, target, direction)
+        size_bytes = self.blueprint.stages[boundary_of(action)].message_bytes
         yield Mark(layer="")
         yield Launch(stream, Exchange(_MESSAGES[direction], "send", stream, size_bytes))
-        if not self.job.training.overlap.pp:
+        if not self.blueprint.training.overlap.pp:
             yield Wait(stream)
