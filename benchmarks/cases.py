@@ -1,0 +1,119 @@
+"""The scenarios that speed.py times. They are written out here so that a change to an example moves no figure."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from meter import Scenario
+
+TRACE = ("--trace", "trace.json")
+JITTER = [{"jitter": "3%"}]
+
+
+@dataclass(frozen=True)
+class Case:
+    scenario: Scenario
+    options: tuple[str, ...] = ()
+    subcommand: tuple[str, ...] = ()
+
+
+def llama_70b(batch: int = 128, layers: int = 80, **sections: Any) -> Scenario:
+    return {
+        "cluster": {"gpu": "h100-sxm", "nodes": 8},
+        "model": {"preset": "llama3-70b", "layers": layers},
+        "parallel": {"tp": 8, "pp": 4},
+        "training": {"seq_len": 8192, "global_batch": batch},
+        **sections,
+    }
+
+
+def llama_405b(gpus: int = 16_384, routing: str = "adaptive", **sections: Any) -> Scenario:
+    """The batch grows with the cluster, so each GPU has the same work at every size."""
+    fabric = {"kind": "rail", "nodes_per_leaf": 32, "oversubscription": 7, "routing": routing}
+    return {
+        "cluster": {"gpu": "h100-sxm", "nodes": gpus // 8, "fabric": fabric},
+        "model": "llama3-405b",
+        "parallel": {"tp": 8, "pp": 16, "vpp": 8},
+        "training": {"seq_len": 8192, "global_batch": gpus // 8},
+        **sections,
+    }
+
+
+def deepseek_v3(routing: str = "adaptive", expert_routing: str = "balanced", **sections: Any) -> Scenario:
+    return {
+        "cluster": {"gpu": "h800", "nodes": 256, "fabric": {"routing": routing}},
+        "model": "deepseek-v3",
+        "parallel": {"pp": 16, "ep": 64, "schedule": "dualpipe"},
+        "training": {
+            "seq_len": 4096,
+            "global_batch": 15_360,
+            "precision": {"base": "fp8", "dispatch": "fp8"},
+            "recompute": ["norm", "mla_up_proj", "activation"],
+            "overlap": {"ep": True},
+        },
+        "moe": {"dispatcher": "deepep", "comm_sms": 20, "routing": expert_routing},
+        **sections,
+    }
+
+
+def textbook(tasks: list[dict[str, Any]], nodes: int, nodes_per_leaf: int = 32, oversubscription: int = 1) -> Scenario:
+    """Tasks on an ideal fat tree, with one GPU and one 50 GB/s NIC in each node."""
+    fabric = {"kind": "fat-tree", "nodes_per_leaf": nodes_per_leaf, "oversubscription": oversubscription}
+    node = {"gpu": "h100-sxm", "gpus_per_node": 1, "nic": {"bandwidth": "50 GB/s"}}
+    return {"cluster": {**node, "nodes": nodes, "fabric": fabric, "ideal": True}, "tasks": tasks}
+
+
+def task_chain(count: int) -> Scenario:
+    """Compute and all-reduce by turns on 16 GPUs, each task after the one before."""
+    kinds = ({"compute": "1 ms"}, {"all_reduce": "16 MB"})
+    tasks = [
+        {"name": f"t{number}", **kinds[number % 2], "gpus": "0-15", "after": [f"t{number - 1}"] if number else []}
+        for number in range(count)
+    ]
+    return textbook(tasks, nodes=16)
+
+
+def scattered_faults(each: int, gpus: int) -> list[dict[str, Any]]:
+    """Slow GPUs and as many slow NICs, evenly spread, and no two equally slow."""
+    places = [number * (gpus // each) + number for number in range(each)]
+    slow_gpus = [{"gpu": place, "slowdown": 1.1 + number / 100} for number, place in enumerate(places)]
+    slow_nics = [{"nic": gpus - 1 - place, "bandwidth": f"{50 + number}%"} for number, place in enumerate(places)]
+    return [*slow_gpus, *slow_nics]
+
+
+START_UP = Case(task_chain(1))
+
+STANDARD = {
+    "All-to-all, 1,024 ranks": Case(textbook([{"name": "all", "all_to_all": "64 MiB", "gpus": "0-1023"}], 1024)),
+    "Llama-3-70B, 64 GPUs": Case(llama_70b()),
+    "Llama-3-70B, with a trace": Case(llama_70b(), TRACE),
+    "Llama-3-70B, ten times the batch": Case(llama_70b(batch=1280)),
+    "Llama-3-70B, unfolded": Case(llama_70b(), ("--no-fold",)),
+    "Llama-3-70B, 3% jitter": Case(llama_70b(faults=JITTER)),
+    "Llama-3-405B, 16,384 GPUs": Case(llama_405b()),
+    "Llama-3-405B, one slow GPU": Case(llama_405b(faults=[{"gpu": 5000, "slowdown": 1.3}])),
+    "Llama-3-405B, 15,360 GPUs": Case(llama_405b(15_360)),
+    "Llama-3-405B, 131,072 GPUs": Case(llama_405b(131_072)),
+    "DeepSeek-V3, 2,048 GPUs": Case(deepseek_v3()),
+    "DeepSeek-V3, one slow NIC": Case(deepseek_v3(faults=[{"nic": 700, "bandwidth": "50%"}])),
+    "DeepSeek-V3, ECMP": Case(deepseek_v3(routing="ecmp")),
+    "DeepSeek-V3, sampled routing": Case(deepseek_v3(expert_routing="sampled")),
+    "Llama-3-70B, automatic search": Case(
+        llama_70b(parallel={}, search={"vary": "auto"}), ("--workers", "1", "--cache", "cache"), ("search",)
+    ),
+}
+
+TENFOLD = {
+    "Microbatches, 64 to 640": [Case(llama_70b(batch=batch)) for batch in (128, 1280)],
+    "Layers, 80 to 800": [Case(llama_70b(layers=layers)) for layers in (80, 800)],
+    "GPUs, 16,384 to 163,840": [Case(llama_405b(gpus)) for gpus in (16_384, 163_840)],
+    "Tasks, 1,000 to 10,000": [Case(task_chain(count)) for count in (1000, 10_000)],
+    "Trace, 16 to 160 microbatches": [Case(llama_70b(batch=batch), TRACE) for batch in (32, 320)],
+}
+
+LITTLE_SYMMETRY = {
+    "Healthy, for comparison": llama_405b(2048),
+    "3% jitter": llama_405b(2048, faults=JITTER),
+    "ECMP": llama_405b(2048, routing="ecmp"),
+    "18 slow GPUs and 18 slow NICs": llama_405b(2048, faults=scattered_faults(18, 2048)),
+    "Stages of 17 nodes on leaves of 32 (2,176 GPUs)": llama_405b(2176),
+}
