@@ -9,6 +9,8 @@ from dessim.scenarios.schema import Model, Parallel, Routing, Scenario, Training
 from dessim.sim.program import Job
 from dessim.topology.cluster import Cluster
 from dessim.topology.gpu import Gpu
+from dessim.workloads.models.source import graph_of
+from dessim.workloads.operators.vocabulary import Embedding
 
 Rule = tuple[bool, str, list[str]]  # when it holds, why, and the keys that it makes idle
 
@@ -30,7 +32,8 @@ def idle_settings(scenario: Scenario, cluster: Cluster, job: Job) -> list[str]:
             if holds and _is_changed(scenario, key) and not any(key.startswith(f"{idle}.") for idle in reasons):
                 reasons.setdefault(key, reason)
     warnings = [f"{key} has no effect: {reason}" for key, reason in reasons.items()]
-    return [*warnings, *_idle_faults(scenario, cluster), *_idle_operator_times(scenario, job), *_doubts(cluster.gpu)]
+    warnings += [*_idle_faults(scenario, cluster), *_idle_operator_times(scenario, job)]
+    return [*warnings, *_doubts(scenario, cluster.gpu)]
 
 
 def calibration_of(gpu: Gpu) -> dict[str, str]:
@@ -46,6 +49,15 @@ def is_random(scenario: Scenario) -> bool:
 def _offloads(scenario: Scenario) -> bool:
     trainings = (job.training for job in (scenario, *scenario.other_jobs) if job.training)
     return any(training.offload.optimizer or training.offload.activations for training in trainings)
+
+
+def _only_replays(scenario: Scenario) -> bool:
+    return all(job.replay for job in (scenario, *scenario.other_jobs))
+
+
+def _has_decoder(model: Model) -> bool:
+    graph, _ = graph_of(model)
+    return any(isinstance(each, Embedding) and each.decoder for each in graph.operators)
 
 
 def _idle_faults(scenario: Scenario, cluster: Cluster) -> Iterator[str]:
@@ -71,10 +83,10 @@ def _idle_operator_times(scenario: Scenario, job: Job) -> Iterator[str]:
             yield f"training.operator_times: no kernel is named {shown(name)}.{nearest(name, known)}"
 
 
-def _doubts(gpu: Gpu) -> Iterator[str]:
+def _doubts(scenario: Scenario, gpu: Gpu) -> Iterator[str]:
     if gpu.unverified:
         yield f"these figures of the {gpu.name} preset are unverified: {', '.join(gpu.unverified)}"
-    if {"kernels", "sustained"} <= set(gpu.borrowed):
+    if {"kernels", "sustained"} <= set(gpu.borrowed) and not _only_replays(scenario):
         yield f"{gpu.name} is not calibrated: its kernel constants are borrowed from another GPU, so times are rough"
 
 
@@ -107,14 +119,16 @@ def _fabric_keys(*names: str) -> list[str]:
 def _job_rules(scenario: Scenario, gpus: int) -> Iterator[Rule]:
     model, parallel, training = scenario.model, scenario.parallel, scenario.training
     yield scenario.search is not None, "a plain run ignores it; use `dessim search`", ["search"]
-    yield model is None, "the scenario has no model", ["parallel", "training"]
+    yield model is None, "the scenario has no model", ["parallel", "training", "moe"]
+    speeds = ["cluster.gpu.compute_scale", "cluster.gpu.hbm_bandwidth"]
+    yield _only_replays(scenario), "replayed kernels keep their recorded times; slow them with a fault", speeds
     yield not _offloads(scenario), "nothing is offloaded", ["cluster.pcie"]
     # A variant may add the randomness that its base lacks.
     yield not is_random(scenario) and not scenario.what_if, "nothing in the scenario is random", ["seed", "seeds"]
     if model and training:
         yield from _timed_rules(model)
         yield from _layout_rules(parallel, gpus)
-        yield from _training_rules(training)
+        yield from _training_rules(model, training)
 
 
 def _timed_rules(model: Model) -> Iterator[Rule]:
@@ -152,7 +166,9 @@ def _layout_rules(parallel: Parallel, gpus: int) -> Iterator[Rule]:
     yield parallel.cp == 1, "cp is 1", ["parallel.cp_kind"]
 
 
-def _training_rules(training: Training) -> Iterator[Rule]:
+def _training_rules(model: Model, training: Training) -> Iterator[Rule]:
+    if training.decoder_seq_len and not model.timed:
+        yield not _has_decoder(model), "the model has no encoder, so seq_len applies", ["training.decoder_seq_len"]
     yield not training.recompute.what, "training.recompute.what names nothing", ["training.recompute.layers"]
     yield training.optimizer != "muon", "the optimizer is not muon", ["training.muon_rounds"]
 

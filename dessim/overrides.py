@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
+from math import inf
 from typing import TypeVar
 
 from dessim.scenarios.errors import Problem, nearest
@@ -17,18 +18,29 @@ NAMES = [
     for kind in (KernelConstants, NetworkConstants, SustainedConstants, StackConstants)
     for each in fields(kind)
 ]
-LEAST, MOST = 1e-6, 1e3  # of a constant that is neither a time nor a rate
+SHARES = ("accumulation_cost", "last_wave_cost", "softmax_share")  # parts of a whole; the rest cannot be negative
+MAY_BE_ZERO = ("_s", "_cost", "_penalty", "_depth", "_keys", "_waves", "nvls_efficiency")  # endings; none divides
+LEAST, MOST = 1e-6, 1e3
 
 
 def check_constants(given: Mapping[str, float]) -> Iterator[Problem]:
     for name, value in given.items():
-        key, is_time = f"cluster.constants.{name}", name.endswith("_s") and "_per_" not in name
+        key, (least, most) = f"cluster.constants.{name}", _bounds(name)
         if name not in NAMES:
             yield Problem(key, f"names no constant.{nearest(name, NAMES)}")
-        elif is_time and value > MOST:
-            yield Problem(key, f"is in seconds, and {value:g} is more than the limit of {MOST:g}.")
-        elif not is_time and value < LEAST:
-            yield Problem(key, f"must be at least {LEAST:g}.")
+        elif value < least:
+            yield Problem(key, f"must be at least {least:g}, not {value:g}.")
+        elif value > most:
+            unit = " seconds" if name.endswith("_s") else ""
+            yield Problem(key, f"must be at most {most:g}{unit}, not {value:g}.")
+
+
+def _bounds(name: str) -> tuple[float, float]:
+    if "_per_" in name:
+        return 1, inf
+    if name in SHARES:
+        return 0, 1
+    return 0 if name.endswith(MAY_BE_ZERO) else LEAST, MOST
 
 
 def tuned_gpu(gpu: Gpu, given: Mapping[str, float]) -> Gpu:

@@ -78,8 +78,10 @@ def files_of(scenario: Scenario) -> Iterator[Path]:
     for job in (scenario, *scenario.other_jobs):
         schedule = Path(job.parallel.schedule)  # a file's name was made absolute on loading
         model = job.model and (job.model.config or job.model.graph)
-        named = model, job.moe.routing.csv, schedule if schedule.is_absolute() else None
+        named = model, job.replay and job.replay.path, job.moe.routing.csv, schedule if schedule.is_absolute() else None
         yield from filter(None, named)
+        if job.replay and job.replay.path.is_dir():
+            yield from sorted(job.replay.path.glob("[!.]*"))
 
 
 def as_yaml(scenario: Scenario, folder: Path) -> str:
