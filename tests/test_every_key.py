@@ -1,0 +1,298 @@
+"""Every key of the scenario's schema moves some output. A key without a case here fails."""
+
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import dessim
+from dessim.scenarios.schema import Scenario, Work
+from dessim.scenarios.section import keys_of
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+# Each setting is a scenario as edits, in which `*` stands for the fixtures' folder.
+CLUSTER = "cluster={gpu: h100-sxm, nodes: 4, gpus_per_node: 2}"
+DENSE = (
+    CLUSTER,
+    "model={layers: 2, hidden: 256, ffn_hidden: 512, heads: 4, vocab: 1024}",
+    "training={seq_len: 256, global_batch: 8}",
+)
+TP, PP = (*DENSE, "parallel.tp=2"), (*DENSE, "parallel.pp=2")
+MOE = (*DENSE, "model.experts=8", "model.top_k=2", "model.expert_ffn_hidden=128", "parallel.ep=4")
+SHARED, DEEPEP = (*MOE, "model.shared_experts=1"), (*MOE, "moe.dispatcher=deepep")
+HOT = (*MOE, "moe.routing={hot_experts: [0], load: 4}")
+MLA = (*DENSE, "model.mla={q_rank: 64, kv_rank: 32, rope_dim: 16}")
+SPARSE = (*MLA, "model.indexer={heads: 2, head_dim: 32, top_k: 64}")
+COMPRESSED = (
+    *DENSE,
+    "model.sliding_window=32",
+    "model.indexer={heads: 2, head_dim: 32, top_k: 16}",
+    "model.compressed_attention={ratios: [0, 4], q_rank: 64, output_groups: 2, output_rank: 32}",
+)
+TIMED = (*PP, "model={layers: 2, timed: {forward: 1 ms, backward_input: 1 ms, backward_weight: 1 ms}}")
+OFFLOADED = (*DENSE, "training.offload.optimizer=100%")
+EXCHANGE = (CLUSTER, "tasks=[{name: a, all_to_all: 1 GB, gpus: 0-7}]")
+LEAVES = (*EXCHANGE, "cluster.fabric.nodes_per_leaf=1")
+ECMP = (*LEAVES, "cluster.fabric.routing=ecmp", "cluster.fabric.spines=4")
+PODS = (*LEAVES, "cluster.fabric.nodes_per_pod=2")
+SEND = (CLUSTER, "tasks=[{name: a, send: 1 GB, from: 0, to: 2}]")
+TWO_SENDS = (*SEND, "tasks[1]={name: b, send: 1 GB, from: 0, to: 4}")
+GEMM = (CLUSTER, "tasks=[{name: a, gemm: [4096, 4096, 4096], gpus: 0}]")
+SLOW_GPU, WEAK_NIC = (*GEMM, "faults=[{gpu: 0, slowdown: 2}]"), (*SEND, "faults=[{nic: 0, bandwidth: 50%}]")
+REPLAY = ("cluster={gpu: h100-sxm, nodes: 2, gpus_per_node: 1}", "replay=*/inputs/profile.json")
+NEIGHBOUR = (
+    *SEND,
+    "cluster.fabric={kind: fat-tree, nodes_per_leaf: 2, oversubscription: 4}",
+    "tasks[0].to=4",
+    "other_jobs=[{name: backup, on_nodes: [1, 3], tasks: [{name: copy, send: 1 GB, from: 2, to: 6}]}]",
+)
+SEARCH = (*GEMM, "search.vary={cluster.gpu.compute_scale: [1, 2]}")
+
+
+def weakened(link, setting):
+    """A fault that moves from the first link of its kind to the second."""
+    return (*setting, f"faults=[{{{link}: 0, bandwidth: 10%}}]"), "1"
+
+
+def sized(op):
+    return (CLUSTER, f"tasks=[{{name: a, {op}: 1 GB, gpus: 0-3}}]"), "2 GB"
+
+
+# For each key, a setting in which it matters, and a value other than the one that it has there.
+CASES = {
+    "seed": (ECMP, "1"),
+    "seeds": (ECMP, "2"),
+    "on_nodes": (DENSE, "0-1"),
+    "what_if": (GEMM, "{fast: {cluster.gpu: b200}}"),
+    "cluster.gpu.preset": (GEMM, "b200"),
+    "cluster.gpu.memory": (DENSE, "1 MB"),
+    "cluster.gpu.hbm_bandwidth": (DENSE, "100 GB/s"),
+    "cluster.gpu.compute_scale": (GEMM, "0.5"),
+    "cluster.nodes": (DENSE, "2"),
+    "cluster.gpus_per_node": (EXCHANGE, "4"),
+    "cluster.nvlink.bandwidth": (EXCHANGE, "10 GB/s"),
+    "cluster.nvlink.domain": (EXCHANGE, "4"),
+    "cluster.nvlink.kind": ((*SEND, "cluster.gpus_per_node=4"), "mesh"),
+    "cluster.nic.bandwidth": (SEND, "100 Gb/s"),
+    "cluster.nic.per_node": (EXCHANGE, "1"),
+    "cluster.pcie.bandwidth": (OFFLOADED, "1 GB/s"),
+    "cluster.fabric.kind": (EXCHANGE, "fat-tree"),
+    "cluster.fabric.nodes_per_leaf": ((*EXCHANGE, "cluster.fabric.oversubscription=4"), "1"),
+    "cluster.fabric.oversubscription": (LEAVES, "4"),
+    "cluster.fabric.routing": (ECMP, "adaptive"),
+    "cluster.fabric.spines": (ECMP, "2"),
+    "cluster.fabric.queue_pairs": (ECMP, "8"),
+    "cluster.fabric.nodes_per_pod": ((*LEAVES, "cluster.fabric.core_oversubscription=4"), "2"),
+    "cluster.fabric.core_oversubscription": (PODS, "4"),
+    "cluster.fabric.weights": (TWO_SENDS, "{a: 4}"),
+    "cluster.algorithm": (sized("all_reduce")[0], "tree"),
+    "cluster.constants": (GEMM, "{gemm_efficiency: 0.1}"),
+    "cluster.ideal": (SEND, "true"),
+    "model.preset": ((*DENSE, "model={preset: llama3-8b, layers: 1}"), "llama2-7b"),
+    "model.config": (DENSE, "*/inputs/config.json"),
+    "model.graph": ((*DENSE, "model={graph: */version-1/graph.json}"), "*/../../scenarios/custom-layer/graph.json"),
+    "model.timed.forward": (TIMED, "2 ms"),
+    "model.timed.backward_input": (TIMED, "2 ms"),
+    "model.timed.backward_weight": (TIMED, "2 ms"),
+    "model.timed.message": (TIMED, "1 MB"),
+    "model.timed.saved": (TIMED, "1 MB"),
+    "model.timed.weights": (TIMED, "1 MB"),
+    "model.layers": (DENSE, "1"),
+    "model.hidden": (DENSE, "512"),
+    "model.ffn_hidden": (DENSE, "256"),
+    "model.heads": ((*DENSE, "model.head_dim=64"), "8"),
+    "model.kv_heads": (DENSE, "1"),
+    "model.head_dim": (DENSE, "128"),
+    "model.vocab": (DENSE, "2048"),
+    "model.gated_mlp": (DENSE, "false"),
+    "model.tied_embeddings": (DENSE, "true"),
+    "model.norm": (DENSE, "layer"),
+    "model.bias": (DENSE, "true"),
+    "model.qkv_bias": (DENSE, "true"),
+    "model.qk_norm": (DENSE, "true"),
+    "model.dropout": (DENSE, "true"),
+    "model.positions": (DENSE, "256"),
+    "model.sliding_window": (DENSE, "32"),
+    "model.experts": (MOE, "16"),
+    "model.top_k": (MOE, "4"),
+    "model.expert_ffn_hidden": (MOE, "256"),
+    "model.encoder_layers": ((*DENSE, "training.decoder_seq_len=64"), "1"),
+    "model.dense_layers": (MOE, "1"),
+    "model.shared_experts": (MOE, "1"),
+    "model.expert_groups": ((*DEEPEP, "model.expert_groups=2", "model.top_groups=1"), "4"),
+    "model.top_groups": ((*DEEPEP, "model.expert_groups=2"), "1"),
+    "model.hash_layers": (MOE, "1"),
+    "model.router_bias": (MOE, "true"),
+    "model.attention_sinks": (DENSE, "true"),
+    "model.mla.q_rank": (MLA, "0"),
+    "model.mla.kv_rank": (MLA, "64"),
+    "model.mla.rope_dim": (MLA, "32"),
+    "model.mla.value_dim": (MLA, "32"),
+    "model.indexer.heads": (SPARSE, "4"),
+    "model.indexer.head_dim": (SPARSE, "64"),
+    "model.indexer.top_k": (SPARSE, "32"),
+    "model.compressed_attention.ratios": (COMPRESSED, "[4, 128]"),
+    "model.compressed_attention.mtp_ratio": ((*COMPRESSED, "model.mtp_layers=1"), "4"),
+    "model.compressed_attention.q_rank": (COMPRESSED, "32"),
+    "model.compressed_attention.output_groups": (COMPRESSED, "4"),
+    "model.compressed_attention.output_rank": (COMPRESSED, "64"),
+    "model.mtp_layers": (DENSE, "1"),
+    "model.residual_streams": (DENSE, "4"),
+    "parallel.tp": (DENSE, "2"),
+    "parallel.pp": (DENSE, "2"),
+    "parallel.vpp": ((*PP, "model.layers=4"), "2"),
+    "parallel.cp": (DENSE, "2"),
+    "parallel.ep": (MOE, "2"),
+    "parallel.etp": (MOE, "2"),
+    "parallel.zero": (DENSE, "3"),
+    "parallel.shard_group": (DENSE, "2"),
+    "parallel.sequence_parallel": (TP, "false"),
+    "parallel.cp_kind": ((*DENSE, "parallel.cp=2"), "ulysses"),
+    "parallel.schedule": (TIMED, "zb-h1"),
+    "parallel.order": (TP, "dp-tp-cp-pp"),
+    "parallel.stage_layers": (PP, "[2, 0]"),
+    "parallel.layouts": (TP, "{rotary: seq}"),
+    "training.seq_len": (DENSE, "512"),
+    "training.decoder_seq_len": ((*DENSE, "model.encoder_layers=1", "training.decoder_seq_len=64"), "128"),
+    "training.micro_batch": (TP, "2"),
+    "training.global_batch": (DENSE, "16"),
+    "training.precision.base": (DENSE, "fp8"),
+    "training.precision.gradients": (DENSE, "bf16"),
+    "training.precision.moments": (DENSE, "bf16"),
+    "training.precision.pipeline": (PP, "fp8"),
+    "training.precision.dispatch": (MOE, "fp8"),
+    "training.precision.saved": (DENSE, "fp8"),
+    **{
+        f"training.precision.{component}.{use}": (SHARED, value)
+        for component in ("attention", "shared_experts", "routed_experts")
+        for use, value in (("compute", "fp8"), ("weights", "fp8"), ("gradients", "bf16"))
+    },
+    "training.recompute.what": (DENSE, "full"),
+    "training.recompute.layers": ((*DENSE, "training.recompute=full"), "1"),
+    "training.attention": (DENSE, "unfused"),
+    "training.stack": (DENSE, "torch-eager"),
+    "training.cuda_graphs": (DENSE, "full"),
+    "training.operator_times": (DENSE, "{mlp_up: 1 ms}"),
+    "training.optimizer": (DENSE, "muon"),
+    "training.muon_rounds": ((*DENSE, "training.optimizer=muon"), "10"),
+    "training.overlap.dp": (DENSE, "false"),
+    "training.overlap.pp": (PP, "false"),
+    "training.overlap.tp": (TP, "true"),
+    "training.overlap.ep": (SHARED, "true"),
+    "training.offload.optimizer": (DENSE, "50%"),
+    "training.offload.activations": (DENSE, "50%"),
+    "moe.dispatcher": (MOE, "deepep"),
+    "moe.routing.kind": (MOE, "sampled"),
+    "moe.routing.zipf": (MOE, "1.1"),
+    "moe.routing.hot_experts": (HOT, "[0, 1]"),
+    "moe.routing.load": (HOT, "2"),
+    "moe.routing.csv": (MOE, "*/inputs/routing.csv"),
+    "moe.waves": ((*MOE, "moe.dispatcher=mega", "moe.waves=1"), "2"),
+    "moe.pad_to": (MOE, "1024"),
+    "moe.capacity_factor": (HOT, "1"),
+    "moe.comm_sms": (DEEPEP, "4"),
+    "tasks.name": (SEND, "b"),
+    "tasks.send": (SEND, "2 GB"),
+    "tasks.compute": ((CLUSTER, "tasks=[{name: a, compute: 1 ms, gpus: 0}]"), "2 ms"),
+    "tasks.gemm": (GEMM, "[512, 512, 512]"),
+    **{f"tasks.{op}": sized(op) for op in ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")},
+    "tasks.from": (SEND, "3"),
+    "tasks.to": (SEND, "1"),
+    "tasks.gpus": (EXCHANGE, "0-1"),
+    "tasks.dtype": (GEMM, "fp8"),
+    "tasks.at": (SEND, "1 ms"),
+    "tasks.after": (TWO_SENDS, "[b]"),
+    "tasks.stream": ((*TWO_SENDS, "tasks[1].stream=shared"), "shared"),
+    "replay.path": (REPLAY, "*/inputs/kernel.json"),
+    "replay.step": (REPLAY, "1"),
+    "faults.gpu": (SLOW_GPU, "1"),
+    "faults.nic": (WEAK_NIC, "1"),
+    "faults.nvlink": weakened("nvlink", (*SEND, "cluster.gpus_per_node=4")),
+    "faults.pcie": weakened("pcie", OFFLOADED),
+    "faults.uplink": weakened("uplink", LEAVES),
+    "faults.spine": weakened("spine", ECMP),
+    "faults.core": weakened("core", PODS),
+    "faults.jitter": ((*DENSE, "faults=[{jitter: 1%}]"), "10%"),
+    "faults.slowdown": (SLOW_GPU, "3"),
+    "faults.bandwidth": (WEAK_NIC, "25%"),
+    "faults.start": (WEAK_NIC, "5 ms"),
+    "faults.end": (WEAK_NIC, "5 ms"),
+    "other_jobs.name": (NEIGHBOUR, "restore"),
+    "other_jobs.on_nodes": ((*NEIGHBOUR, "tasks[0].to=1", "other_jobs[0].tasks[0].to=3"), "[1]"),
+    "search.vary": (SEARCH, "{cluster.gpu.compute_scale: [1, 3]}"),
+    "search.where": (SEARCH, "[cluster.gpu.compute_scale > 1]"),
+    "search.sort": (SEARCH, "[-step_time_s]"),
+}
+# These state what is so already. Their one effect is to refuse a scenario of which it is not true.
+ASSERTIONS = {"version": (DENSE, "1", "2"), "parallel.dp": (DENSE, "8", "4")}
+
+
+def keys_under(section, prefix=""):
+    for name, inner in keys_of(section).items():
+        # Another job's work is read and built by the code that serves the main job.
+        if prefix == "other_jobs." and name in keys_of(Work) and name != "on_nodes":
+            continue
+        yield from keys_under(inner, f"{prefix}{name}.") if inner else [prefix + name]
+
+
+def edit(key, value):
+    section, _, rest = key.partition(".")
+    return f"{section}[0].{rest}={value}" if section in ("tasks", "faults", "other_jobs") else f"{key}={value}"
+
+
+@cache
+def outputs(*edits):
+    """What a run gives, without the prose that only repeats the scenario, and then its warnings."""
+    scenario = dessim.load({}, [each.replace("*", FIXTURES.as_posix()) for each in edits])
+    if scenario.search:
+        return list(dessim.search(scenario, workers=1).step_time_s), []
+    result = dessim.simulate(scenario, workers=1).to_dict()
+    del result["description"]
+    return result, result.pop("warnings")
+
+
+def test_every_key_has_a_case():
+    assert set(keys_under(Scenario)) == {*CASES, *ASSERTIONS}
+
+
+@pytest.mark.parametrize("key", CASES)
+def test_the_key_moves_an_output_and_is_not_called_idle(key):
+    setting, value = CASES[key]
+    (before, _), (after, warnings) = outputs(*setting), outputs(*setting, edit(key, value))
+    assert after != before
+    assert [warning for warning in warnings if warning.startswith(f"{key} has no effect")] == []
+
+
+@pytest.mark.parametrize("key", ASSERTIONS)
+def test_the_key_refuses_what_is_untrue(key):
+    setting, true, untrue = ASSERTIONS[key]
+    assert outputs(*setting, edit(key, true)) == outputs(*setting)
+    with pytest.raises(dessim.ScenarioError, match=key):
+        outputs(*setting, edit(key, untrue))
+
+
+@pytest.mark.parametrize(
+    ("setting", "key", "value"),
+    [
+        ((*REPLAY, "replay.step=2"), "cluster.gpu.compute_scale", "0.01"),
+        ((*REPLAY, "replay.step=2"), "cluster.gpu.hbm_bandwidth", "1 GB/s"),
+        (DENSE, "training.decoder_seq_len", "64"),
+        ((*DENSE, "model={graph: */version-1/graph.json}"), "training.decoder_seq_len", "64"),
+    ],
+)
+def test_a_key_that_cannot_move_anything_says_so(setting, key, value):
+    result, warnings = outputs(*setting, edit(key, value))
+    assert result == outputs(*setting)[0]
+    assert any(warning.startswith(f"{key} has no effect") for warning in warnings)
+
+
+@pytest.mark.parametrize("path", ["profiles", "profiles/rank0.json"])
+def test_a_cached_search_follows_a_replayed_profile(tmp_path, path):
+    (tmp_path / "profiles").mkdir()
+    edits = [CLUSTER, f"replay={tmp_path / path}", "search.vary={cluster.nodes: [2]}"]
+    for duration_us in (50, 70):
+        profile = (FIXTURES / "inputs" / "kernel.json").read_text().replace("50", str(duration_us))
+        (tmp_path / "profiles" / "rank0.json").write_text(profile)
+        found = dessim.search(dessim.load({}, edits), workers=1, cache=tmp_path / "cache")
+        assert found.step_time_s[0] == pytest.approx(duration_us * 1e-6)

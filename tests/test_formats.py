@@ -1,0 +1,43 @@
+"""Files of format version 1, which every later release must read. A new format adds a folder; none is ever edited."""
+
+import json
+from pathlib import Path
+
+import dessim
+
+FOLDER = Path(__file__).parent / "fixtures" / "version-1"
+JOB = {
+    "cluster": {"gpu": "h100-sxm", "nodes": 1},
+    "parallel": {"tp": 2, "ep": 2},
+    "training": {"seq_len": 256, "global_batch": 4},
+}
+
+
+def shape_of(value, path="result"):
+    """Each field's path with its JSON type. The items of a list share one path, and a null promises only its name."""
+    yield path, "present"
+    if isinstance(value, dict):
+        yield path, "object"
+        for name, item in value.items():
+            yield from shape_of(item, f"{path}.{name}")
+    elif isinstance(value, list):
+        yield path, "array"
+        for item in value:
+            yield from shape_of(item, f"{path}[]")
+    elif value is not None:
+        yield path, {bool: "boolean", str: "string"}.get(type(value), "number")
+
+
+def test_the_scenario_still_gives_every_field_of_its_result():
+    stored = json.loads((FOLDER / "result.json").read_text())
+    fresh = json.loads(json.dumps(dessim.simulate(dessim.load(FOLDER / "scenario.yaml"), workers=1).to_dict()))
+    assert set(shape_of(stored)) - set(shape_of(fresh)) == set()
+    for field in ("format", "gpus", "parameters", "active_parameters"):
+        assert fresh[field] == stored[field]
+
+
+def test_the_captured_graph_is_still_the_model_that_it_was_captured_from():
+    captured = dessim.simulate(dessim.load({**JOB, "model": {"graph": FOLDER / "graph.json"}}))
+    described = dessim.simulate(dessim.load({**JOB, "model": {"config": FOLDER.parent / "inputs" / "config.json"}}))
+    assert captured.parameters == described.parameters
+    assert captured.sent_bytes["tp"] > 0 and captured.sent_bytes["ep"] > 0
