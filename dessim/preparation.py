@@ -1,6 +1,6 @@
 """From a scenario to a cluster and the programs that run on it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -33,7 +33,8 @@ class Setup:
     warnings: list[str]
 
 
-def set_up(scenario: schema.Scenario) -> Setup:
+def set_up(scenario: schema.Scenario, only_ranks: Collection[int] = ()) -> Setup:
+    """With `only_ranks`, the main job has programs for just those pipeline ranks."""
     if unknown := list(check_constants(scenario.cluster.constants)):
         raise ScenarioError(unknown)
     cluster = build_cluster(scenario.cluster, scenario.seed)
@@ -45,7 +46,7 @@ def set_up(scenario: schema.Scenario) -> Setup:
         check_faults(cluster, scenario.faults)
     for (key, job), gpus in zip(jobs.items(), place(scenario, cluster), strict=True):
         with _collecting(problems, key):
-            workloads.append(_workload(job, gpus, cluster, scenario.cluster.constants))
+            workloads.append(_workload(job, gpus, cluster, scenario.cluster.constants, () if key else only_ranks))
     if problems:
         raise ScenarioError(problems)
     main, *others = workloads
@@ -63,14 +64,16 @@ def _collecting(problems: list[Problem], section: str = "") -> Iterator[None]:
         problems += (problem.under(section) for problem in error.problems)
 
 
-def _workload(job: schema.Work, gpus: Ints, cluster: Cluster, constants: dict[str, float]) -> Workload:
+def _workload(
+    job: schema.Work, gpus: Ints, cluster: Cluster, constants: dict[str, float], only_ranks: Collection[int]
+) -> Workload:
     if job.replay:
         return replay_workload(job.replay, gpus, cluster)
     cost = CostModel(cluster.gpu, cluster.ideal)
     if job.model and job.training:
         stack = tuned_stack(load_stack(job.training.stack), constants)
         cost = replace(cost, stack=stack, measured_s=job.training.operator_times)
-        return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost).workload()
+        return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost, only_ranks).workload()
     return tasks_workload(job.tasks or (), gpus, cost)
 
 

@@ -1,6 +1,6 @@
 """Which change of one key would save the most memory, found by planning the job again with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -40,11 +40,13 @@ def find_remedies(setup: Setup) -> list[Remedy]:
         (candidate for candidate in _candidates(setup, training) if candidate.applies),
         key=lambda candidate: -candidate.share * sum(held_bytes[category] for category in candidate.categories),
     )
-    scenario, lower_bytes = _simplified(setup, training, memory["peak_bytes"])
+    ranks = _fullest_ranks(memory["stages"])
+    scenario, lower_bytes = _simplified(setup, training, memory["peak_bytes"], ranks)
     found: list[Remedy] = []
     for candidate in candidates:
         # A stated dp would contradict any change of the other degrees.
-        after = _memory_with(scenario, {candidate.key: candidate.value, "parallel.dp": None})
+        edits = {candidate.key: candidate.value, "parallel.dp": None}
+        after = _memory_with(scenario, edits, () if candidate.key == "parallel.pp" else ranks)
         if after:
             peak_bytes = after["peak_bytes"] + lower_bytes
             fits = peak_bytes + after["reserve_bytes"] <= after["capacity_bytes"]
@@ -53,6 +55,13 @@ def find_remedies(setup: Setup) -> list[Remedy]:
             break
     helpful = (remedy for remedy in found if remedy.peak_bytes < memory["peak_bytes"])
     return sorted(helpful, key=lambda remedy: remedy.peak_bytes)
+
+
+def _fullest_ranks(stages: list[dict[str, Any]]) -> set[int]:
+    """Where the peak can lie after an edit: at either end, on the fullest stage, or on the one with most weights."""
+    fullest = max(stages, key=lambda stage: stage["peak_bytes"])
+    heaviest = max(stages, key=lambda stage: stage["at_peak_bytes"]["weights"])
+    return {stage["stage"] for stage in (stages[0], stages[-1], fullest, heaviest)}
 
 
 def _candidates(setup: Setup, training: Training) -> Iterator[_Candidate]:
@@ -78,7 +87,7 @@ def _dp(setup: Setup) -> int:
     return setup.workload.job.gpus // (parallel.tp * parallel.cp * parallel.pp)
 
 
-def _simplified(setup: Setup, training: Training, peak_bytes: int) -> tuple[Scenario, int]:
+def _simplified(setup: Setup, training: Training, peak_bytes: int, ranks: Collection[int]) -> tuple[Scenario, int]:
     """A job that is quicker to plan, and how much lower it peaks.
 
     It has just enough microbatches to fill its pipeline, and balanced routing where that lowers the peak only a little.
@@ -87,14 +96,14 @@ def _simplified(setup: Setup, training: Training, peak_bytes: int) -> tuple[Scen
     uneven = len(setup.workload.job.programs) > setup.scenario.parallel.pp
     shorter: dict[str, object] = {"training.global_batch": batch}
     for edits, tolerance in [(shorter | {"moe.routing": None}, NEARLY_BALANCED)] * uneven + [(shorter, 0)]:
-        memory = _memory_with(setup.scenario, edits)
+        memory = _memory_with(setup.scenario, edits, ranks)
         if memory and 0 <= (lower_bytes := peak_bytes - memory["peak_bytes"]) <= tolerance * peak_bytes:
             return edited(setup.scenario, edits), lower_bytes
     return setup.scenario, 0
 
 
-def _memory_with(scenario: Scenario, edits: Mapping[str, object]) -> dict[str, Any] | None:
+def _memory_with(scenario: Scenario, edits: Mapping[str, object], ranks: Collection[int]) -> dict[str, Any] | None:
     """None where the edited job is refused."""
     with suppress(ScenarioError):
-        return memory_of(set_up(edited(scenario, edits)))
+        return memory_of(set_up(edited(scenario, edits), ranks))
     return None

@@ -25,6 +25,7 @@ from dessim.topology.collective import Floats, Ints
 
 Progress = Callable[[str, int, int], None]
 EVENTS_PER_REPORT = 50_000
+LONGEST_STEP_NS = 2**53  # beyond this, floats lose nanoseconds
 MOST_REPEATS = 200_000  # of another job within one step
 
 
@@ -57,8 +58,10 @@ class Simulation:
     def run(self, progress: Progress | None) -> Timeline:
         finished = self._start(self.main)
         finished.callbacks.append(StopSimulation.callback)
-        with suppress(StopSimulation, EmptySchedule):
+        with suppress(StopSimulation, EmptySchedule, OverflowError):
             self._advance(progress)
+        if self.env.now > LONGEST_STEP_NS:
+            raise ScenarioError([Problem("", "the step would last over 100 days. Check the sizes, rates and faults.")])
         step_ns = max(int(_column(gpu.end_ns).max(initial=0)) for gpu in self.main)
         if not finished.triggered:
             raise deadlock.report(self.cluster, self.main, self.folding.links.first, step_ns)

@@ -160,7 +160,7 @@ class Network:
         senders = {
             full: _senders([routes[index] for index in user[link == full].tolist()]) for full in set(bottlenecks)
         }
-        rates = np.rint(levels * priority).astype(np.int64).tolist()
+        rates = np.maximum(np.rint(levels * priority), levels > 0).astype(np.int64).tolist()  # 0 only on a dead link
         return {
             route: self._pace(route, rate, full, senders[full])
             for route, rate, full in zip(routes, rates, bottlenecks, strict=True)

@@ -1,6 +1,6 @@
 """From a scenario's model, layout and batch to a job."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 from pathlib import Path
@@ -41,6 +41,7 @@ class Trainer:
     seed: int
     gpus: Ints
     cost: CostModel
+    only_ranks: Collection[int] = ()  # build just these pipeline ranks: enough to size them, not to simulate
 
     def workload(self) -> Workload:
         mesh = Mesh.of(self.gpus, self.parallel)
@@ -108,7 +109,7 @@ class Trainer:
         blueprint = Blueprint(mesh, self.parallel, self.training, self.cost, kinds[0][1], schedule)
         programs = {
             RankBuilder(blueprint, rank, stages).build(): mesh.with_ep_ranks(rank, ep_ranks)
-            for rank in range(mesh.pp)
+            for rank in sorted(self.only_ranks or range(mesh.pp))
             for ep_ranks, stages in kinds
         }
         return Job("main", programs)
