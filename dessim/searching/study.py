@@ -65,6 +65,7 @@ class _Study:
         self.auto = wanted.vary == "auto"
         self.space = auto_settings(self.base) if wanted.vary == "auto" else listed_settings(self.base, wanted.vary)
         self.warnings: list[str] = []
+        self._under = ""  # names the variant in progress reports
         for name in base.what_if:
             try:
                 loader.variant(self.base, name)
@@ -95,6 +96,7 @@ class _Study:
         )
 
     def _judge(self, variant: str | None) -> list[Candidate]:
+        self._under = "" if variant is None else f" under {shown(variant)}"
         candidates = [self._candidate(settings, variant) for settings in self.space]
         hopeful = [each for each in candidates if not each.reason]
         if self.auto:
@@ -182,7 +184,7 @@ class _Study:
 
     def _report(self, what: str, done: int, total: int) -> None:
         if self.trials.progress:
-            self.trials.progress(what, done, total)
+            self.trials.progress(what + self._under, done, total)
 
 
 def _spelled(settings: Settings) -> str:
