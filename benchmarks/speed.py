@@ -28,6 +28,11 @@ def cost_of(case: Case) -> Cost:
     return run_dessim(case.scenario, case.options, case.subcommand)
 
 
+def least_cost_of(case: Case) -> Cost:
+    """For short runs that are subtracted from one another, where noise would swamp the difference."""
+    return min((cost_of(case) for _ in range(3)), key=lambda cost: cost.cpu_s)
+
+
 def time_and_memory(cost: Cost, unit_s: float) -> list[str]:
     return [f"{cost.cpu_s / unit_s:.1f}", f"{cost.peak_mib:,.0f}"]
 
@@ -38,7 +43,8 @@ def standard_cells(name: str, unit_s: float) -> list[str]:
 
 def tenfold_cells(name: str, unit_s: float) -> list[str]:
     """Growth leaves out the start-up, which would otherwise hide a cost that grows faster than the job."""
-    idle, small, large = (cost_of(case) for case in (START_UP, *TENFOLD[name]))
+    base, tenfold = TENFOLD[name]
+    idle, small, large = least_cost_of(START_UP), least_cost_of(base), cost_of(tenfold)
     return [
         f"{small.cpu_s / unit_s:.1f} to {large.cpu_s / unit_s:.1f}",
         f"{(large.cpu_s - idle.cpu_s) / (small.cpu_s - idle.cpu_s):.1f}×",
