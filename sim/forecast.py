@@ -27,7 +27,10 @@ def forecast(wiring: Wiring, folding: Folding, folded: bool) -> None:
     time_s, size_bytes, classes = tasks * TASK_S, tasks * TASK_BYTES, len(folding.gpus.first)
     if time_s < WORTH_SAYING_S:
         return
-    reason = _why(wiring, folded) if classes > 2 * len(programs) else "the step has many microbatches and layers"
+    usual = "the step has many microbatches and layers"
+    if len({program.stage for program, _ in programs}) * len(wiring.jobs) < len(programs):
+        usual = "a stage's GPUs have different work"
+    reason = _why(wiring, folded) if classes > 2 * len(programs) else usual
     cost = f"{classes:,} kinds of GPU run {tasks:,} tasks, because {reason}"
     if size_bytes > (available := memory_bytes()):
         need = f"That needs about {format_bytes(size_bytes)}, and this machine has {format_bytes(available)}"

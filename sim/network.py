@@ -1,7 +1,6 @@
 """Links, shared among the transfers that are under way."""
 
 from array import array
-from collections import Counter
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -157,9 +156,11 @@ class Network:
         levels, frozen_by = fair_rates(users, resources, weight, capacity, len(routes))
 
         bottlenecks = np.concatenate((links, np.full(len(routes), -1)))[frozen_by].tolist()
-        senders = {
-            full: _senders([routes[index] for index in user[link == full].tolist()]) for full in set(bottlenecks)
-        }
+        on_link: dict[int, list[Route]] = {full: [] for full in bottlenecks}
+        binding = np.isin(resource, frozen_by, kind="table")
+        for index, full in zip(user[binding].tolist(), link[binding].tolist(), strict=True):
+            on_link[full].append(routes[index])
+        senders = {full: _senders(users) for full, users in on_link.items()}
         rates = np.maximum(np.rint(levels * priority), levels > 0).astype(np.int64).tolist()  # 0 only on a dead link
         return {
             route: self._pace(route, rate, full, senders[full])
@@ -180,8 +181,8 @@ class Network:
 
 def _senders(routes: list[Route]) -> tuple[Sender, ...]:
     """Who is on a link. One with several flows there is listed twice, so that each of them has it as a rival."""
-    counts = Counter([route.sender for route in routes])
-    return tuple(sender for sender in sorted(counts)[:MOST_RIVALS] for _ in range(min(counts[sender], 2)))
+    senders = sorted([route.sender for route in routes])
+    return tuple([each for place, each in enumerate(senders) if place < 2 or each != senders[place - 2]][:MOST_RIVALS])
 
 
 def _in_contention(transfer: Transfer) -> list[Transfer]:
