@@ -115,8 +115,12 @@ def _message(details: ErrorDetails) -> str:
         case "literal_error":
             choices = re.split(", | or ", bounds["expected"].replace("'", ""))
             return f"cannot be {value}." + nearest(value.strip("'"), choices)
-        case "tuple_type":
+        case "tuple_type" | "list_type":
             return f"expected a list, not {value}."
+        case "dict_type":
+            return f"expected a mapping, not {value}."
+        case "string_type":
+            return f"expected a name, not {value}."
     return f"{details['msg']}."
 
 

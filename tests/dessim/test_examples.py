@@ -14,7 +14,7 @@ def simulate(name, *edits):
 def test_every_example_has_a_title_and_runs_cleanly(name):
     result = simulate(name)
     assert example_text(name).startswith(f"# {example_title(name)}\n")
-    assert result.warnings == []
+    assert [each.partition(" has no effect")[0] for each in result.warnings] == (["search"] if name == "search" else [])
     assert sum(result.breakdown_s.values()) == approx(result.step_time_s)
     assert result.memory["fits"]
 

@@ -230,7 +230,7 @@ def test_any_value_is_taken_or_refused_in_our_own_words(key, value):
     except ScenarioError as error:
         assert error.problems and "Input should" not in str(error)
     else:
-        assert pickle.loads(pickle.dumps(job)) == job
+        assert repr(pickle.loads(pickle.dumps(job))) == repr(job)  # a searched value may be NaN, which equals nothing
 
 
 def test_the_json_schema_describes_files_as_written():
