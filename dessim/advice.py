@@ -9,8 +9,6 @@ from dessim.scenarios.schema import Model, Parallel, Routing, Scenario, Training
 from dessim.sim.program import Job
 from dessim.topology.cluster import Cluster
 from dessim.topology.gpu import Gpu
-from dessim.workloads.models.source import graph_of
-from dessim.workloads.operators.vocabulary import Embedding
 
 Rule = tuple[bool, str, list[str]]  # when it holds, why, and the keys that it makes idle
 
@@ -56,6 +54,10 @@ def _only_replays(scenario: Scenario) -> bool:
 
 
 def _has_decoder(model: Model) -> bool:
+    # Imported here, so that a scenario of tasks starts without them.
+    from dessim.workloads.models.source import graph_of
+    from dessim.workloads.operators.vocabulary import Embedding
+
     graph, _ = graph_of(model)
     return any(isinstance(each, Embedding) and each.decoder for each in graph.operators)
 

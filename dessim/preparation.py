@@ -15,10 +15,8 @@ from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
 from dessim.topology.faults import check_faults, with_faults
 from dessim.workloads.cost import CostModel
-from dessim.workloads.replay.job import replay_workload
 from dessim.workloads.stacks import load_stack
 from dessim.workloads.tasks import tasks_workload
-from dessim.workloads.training.job import Trainer
 from dessim.workloads.workload import Workload
 
 AXES = ("tp", "cp", "ep", "pp", "dp", "pcie")
@@ -67,10 +65,15 @@ def _collecting(problems: list[Problem], section: str = "") -> Iterator[None]:
 def _workload(
     job: schema.Work, gpus: Ints, cluster: Cluster, constants: dict[str, float], only_ranks: Collection[int]
 ) -> Workload:
+    """Each source is imported only when used, since start-up is most of a small run."""
     if job.replay:
+        from dessim.workloads.replay.job import replay_workload
+
         return replay_workload(job.replay, gpus, cluster)
     cost = CostModel(cluster.gpu, cluster.ideal)
     if job.model and job.training:
+        from dessim.workloads.training.job import Trainer
+
         stack = tuned_stack(load_stack(job.training.stack), constants)
         cost = replace(cost, stack=stack, measured_s=job.training.operator_times)
         return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost, only_ranks).workload()
