@@ -14,12 +14,11 @@ from dessim.topology.build import build_cluster
 from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Ints
 from dessim.topology.faults import check_faults, with_faults
+from dessim.traces.breakdown import AXES
 from dessim.workloads.cost import CostModel
 from dessim.workloads.stacks import load_stack
 from dessim.workloads.tasks import tasks_workload
 from dessim.workloads.workload import Workload
-
-AXES = ("tp", "cp", "ep", "pp", "dp", "pcie")
 
 
 @dataclass(frozen=True)
@@ -33,10 +32,7 @@ class Setup:
 
 def set_up(scenario: schema.Scenario, only_ranks: Collection[int] = ()) -> Setup:
     """With `only_ranks`, the main job has programs for just those pipeline ranks."""
-    if unknown := list(check_constants(scenario.cluster.constants)):
-        raise ScenarioError(unknown)
-    cluster = build_cluster(scenario.cluster, scenario.seed)
-    cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, scenario.cluster.constants))
+    cluster = healthy_cluster(scenario)
     jobs = {"": scenario, **{f"other_jobs[{index}]": job for index, job in enumerate(scenario.other_jobs)}}
     problems = list(_check_weights(scenario))
     workloads = []
@@ -51,6 +47,19 @@ def set_up(scenario: schema.Scenario, only_ranks: Collection[int] = ()) -> Setup
     cluster = with_faults(cluster, scenario.faults, [each.teams for each in workloads if each.teams is not None])
     neighbours = [replace(each.job, name=job.name) for each, job in zip(others, scenario.other_jobs, strict=True)]
     return Setup(scenario, cluster, main, neighbours, [*main.warnings, *idle_settings(scenario, cluster, main.job)])
+
+
+def healthy_cluster(scenario: schema.Scenario) -> Cluster:
+    """The scenario's cluster with its own constants, and without its faults."""
+    if problems := list(check_constants(scenario.cluster.constants)):
+        raise ScenarioError(problems)
+    cluster = build_cluster(scenario.cluster, scenario.seed)
+    return replace(cluster, gpu=tuned_gpu(cluster.gpu, scenario.cluster.constants))
+
+
+def training_cost(cluster: Cluster, training: schema.Training, constants: dict[str, float]) -> CostModel:
+    stack = tuned_stack(load_stack(training.stack), constants)
+    return CostModel(cluster.gpu, cluster.ideal, stack, training.operator_times)
 
 
 @contextmanager
@@ -70,19 +79,17 @@ def _workload(
         from dessim.workloads.replay.job import replay_workload
 
         return replay_workload(job.replay, gpus, cluster)
-    cost = CostModel(cluster.gpu, cluster.ideal)
     if job.model and job.training:
         from dessim.workloads.training.job import Trainer
 
-        stack = tuned_stack(load_stack(job.training.stack), constants)
-        cost = replace(cost, stack=stack, measured_s=job.training.operator_times)
+        cost = training_cost(cluster, job.training, constants)
         return Trainer(job.model, job.parallel, job.training, job.moe, cluster.seed, gpus, cost, only_ranks).workload()
-    return tasks_workload(job.tasks or (), gpus, cost)
+    return tasks_workload(job.tasks or (), gpus, CostModel(cluster.gpu, cluster.ideal))
 
 
 def _check_weights(scenario: schema.Scenario) -> Iterator[Problem]:
     tasks = (task.name for job in (scenario, *scenario.other_jobs) for task in job.tasks or ())
-    known = dict.fromkeys([*AXES, "main", *(job.name for job in scenario.other_jobs), *tasks])
+    known = dict.fromkeys([*AXES, "pcie", "main", *(job.name for job in scenario.other_jobs), *tasks])
     for name in scenario.cluster.fabric.weights:
         if name not in known:
             yield Problem(f"cluster.fabric.weights.{name}", f"names no axis, task or job.{nearest(name, known)}")

@@ -20,6 +20,11 @@ class CostModel:
     stack: Stack | None = None
     measured_s: Mapping[str, float] = field(default_factory=dict)  # by kernel name
 
+    @property
+    def step_overhead_s(self) -> float:
+        """The host's time between steps."""
+        return self.stack.constants.step_overhead_s if self.stack and not self.ideal else 0.0
+
     def gemm(
         self,
         name: str,

@@ -1,25 +1,22 @@
 """Floors under a layout's step time and peak memory, from its layers alone: no program is built."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from dessim.footprint import RESERVE_BYTES
-from dessim.overrides import check_constants, tuned_gpu, tuned_stack
 from dessim.placement import place
+from dessim.preparation import healthy_cluster, training_cost
 from dessim.scenarios.schema import Model, Scenario, Training
 from dessim.scenarios.units import format_bytes
 from dessim.sim.program import NS_PER_S, Allocation, Kernel
 from dessim.topology.algorithms import plan
-from dessim.topology.build import build_cluster
 from dessim.topology.cluster import Cluster
 from dessim.topology.collective import Collective, Floats, Ints
 from dessim.topology.faults import check_faults, with_faults
 from dessim.topology.span import span_of
-from dessim.workloads.cost import CostModel
 from dessim.workloads.experts.loads import route
 from dessim.workloads.mesh import Mesh
 from dessim.workloads.models.source import graph_of
@@ -28,9 +25,7 @@ from dessim.workloads.precision import BYTES
 from dessim.workloads.schedules.stages import deal_layers
 from dessim.workloads.sharding import shard_graph
 from dessim.workloads.site import Site
-from dessim.workloads.stacks import load_stack
 from dessim.workloads.steps import Exchange, Step
-from dessim.workloads.training.checks import refuse
 from dessim.workloads.training.data_parallel import SHARDS_GRADIENTS, SHARDS_WEIGHTS
 from dessim.workloads.training.job import Trainer
 from dessim.workloads.training.stages import cut_model, cuts_of
@@ -76,16 +71,11 @@ class Estimator:
 
 class _Job:
     def __init__(self, scenario: Scenario, model: Model, training: Training) -> None:
-        self.model, constants = model, scenario.cluster.constants
-        refuse(*check_constants(constants))
-        cluster = build_cluster(scenario.cluster, scenario.seed)
-        self.cluster = replace(cluster, gpu=tuned_gpu(cluster.gpu, constants))
+        self.model, self.cluster = model, healthy_cluster(scenario)
         check_faults(self.cluster, scenario.faults)
         self.gpus = place(scenario, self.cluster)[0]
         self.graph = graph_of(model, scenario.parallel.cp_kind)[0]
-        stack = tuned_stack(load_stack(training.stack), constants)
-        self.cost = CostModel(self.cluster.gpu, cluster.ideal, stack, training.operator_times)
-        self.overhead_s = 0.0 if cluster.ideal else stack.constants.step_overhead_s  # follows every rank's last pass
+        self.cost = training_cost(self.cluster, training, scenario.cluster.constants)
         self._layouts: dict[Hashable, tuple[Mesh, Hashable, Floats]] = {}
         self._layers: dict[Hashable, tuple[Ints, _Costs]] = {}
 
@@ -111,7 +101,7 @@ class _Job:
         else:  # whatever the schedule, some rank has at least the mean
             ranks, held = _Costs(*(column.sum(keepdims=True) / mesh.pp for column in layers)), np.zeros(1, int)
             time_s = microbatches * float(_pass_s(ranks, slowdowns.min())[0])
-        time_s += self.overhead_s * float(slowdowns.min())
+        time_s += self.cost.step_overhead_s * float(slowdowns.min())  # follows every rank's last pass
         saved_bytes = 0 if training.offload.activations else held * ranks.saved_bytes
         peak_bytes = float((_state_bytes(ranks, site, parallel.zero) + saved_bytes).max()) * (1 - _ROUNDING)
         return Bounds(time_s * (1 - _ROUNDING), peak_bytes, _misfit(peak_bytes, self.cluster))

@@ -31,8 +31,8 @@ class Optimizer:
             yield self._update(self.buckets)
         if self.training.optimizer == "muon":
             yield from muon.orthogonalize(self.buckets, self.blueprint)
-        if (cost := self.blueprint.cost).stack and not cost.ideal:
-            yield host_gap("step overhead", cost.stack.constants.step_overhead_s)
+        if overhead_s := self.blueprint.cost.step_overhead_s:
+            yield host_gap("step overhead", overhead_s)
 
     def _state_bytes(self, parameter: Parameter) -> float:
         """An FP32 copy of the weight, with Muon's one moment or AdamW's two."""
